@@ -1,0 +1,531 @@
+/* SPDX-License-Identifier: GPL-2.0 WITH Linux-syscall-note */
+/*
+ * kcache: the cache that the processes of one host share without a daemon.
+ *
+ * This header is the specification of the binary interface.
+ */
+#ifndef _UAPI_LINUX_KCACHE_H
+#define _UAPI_LINUX_KCACHE_H
+
+#include <linux/ioctl.h>
+#include <linux/types.h>
+
+/**
+ * DOC: Conventions
+ *
+ * Each cache is a character device, /dev/kcache/NAME. A descriptor that is
+ * open for reading may do whatever changes no key. Changing keys and taking
+ * leases need one that is open for reading and writing.
+ *
+ * Layouts are the same for 32-bit and 64-bit callers; pointers are __u64.
+ * Structures grow at their end, and the ioctl number carries the caller's
+ * size. Bytes that the kernel does not know must be zero (E2BIG). So must
+ * padding, unknown flags, and the fields that an opcode does not use (EINVAL).
+ *
+ * No call is ever restarted after a signal.
+ */
+
+/**
+ * DOC: Errors
+ *
+ * The answer is no:
+ *
+ * ENOENT        There is no such key.
+ * EEXIST        %KCACHE_F_NX, and the key (for a rename, the new name) exists.
+ * ECANCELED     %KCACHE_F_IF_VERSION, and the key has another version.
+ * EALREADY      The key's TTL does not meet an expire's condition, or there is
+ *               none for a persist to remove.
+ * EDQUOT        An increment would pass one of its bounds.
+ * ENOLCK        The lease is void.
+ * ETIMEDOUT     Another process still holds the lease.
+ *
+ * The request is wrong:
+ *
+ * EINVAL        An unknown or contradictory flag, or a stray non-zero field.
+ * EOPNOTSUPP    An unknown opcode.
+ * ENOTTY        An unknown ioctl.
+ * EFAULT        A bad address. Only when it is that of @buf or of the reply
+ *               can the operation have taken effect.
+ * ECHRNG        There is no such database.
+ * ENAMETOOLONG  A key is longer than %KCACHE_KEY_MAX.
+ * EMSGSIZE      A value is, or would become, longer than %KCACHE_VALUE_MAX.
+ * ETOOMANYREFS  A batch is longer than %KCACHE_BATCH_MAX.
+ * ETIME         A time is zero or negative where that is not allowed.
+ * ERANGE        A deadline is more than %KCACHE_TTL_MAX away.
+ * ENOBUFS       @buf is too short. The reply's @size is the length needed.
+ * EILSEQ        The value is not a signed 64-bit integer in canonical decimal.
+ * EOVERFLOW     An increment would overflow.
+ *
+ * The cache cannot:
+ *
+ * ENOSPC        It is full, and its policy lets nothing more be evicted.
+ * EFBIG         The value would not fit even after every possible eviction.
+ * ENOMEM        The host has no memory to spare.
+ * EUSERS        It has all the leases, waiters or subscriptions that it takes.
+ * EACCES        The descriptor is read-only.
+ * EROFS         It is a replica, and the descriptor is not its follower.
+ * ESTALE        Its follower has not vouched for its contents lately.
+ * ENOLINK       The descriptor was its follower until it was promoted.
+ * ENODEV        It has been destroyed.
+ * EINTR         A signal ended a wait for a lease, or the caller was killed.
+ */
+
+#define KCACHE_ABI_VERSION	1
+
+#define KCACHE_DATABASES	16
+#define KCACHE_NAME_MAX		63
+#define KCACHE_KEY_MAX		4096
+#define KCACHE_VALUE_MAX	(512U << 20)
+#define KCACHE_BATCH_MAX	1024
+#define KCACHE_LEASES_MAX	4096
+#define KCACHE_WAITERS_MAX	4096
+#define KCACHE_SUBSCRIBERS_MAX	64
+
+/* In milliseconds: about 8,300 years. */
+#define KCACHE_TTL_MAX		(15LL << 44)
+/* Not a value that arithmetic on times comes upon, as 0 and -1 are. */
+#define KCACHE_NO_TTL		(-0x7fffffffffffffffLL - 1)
+
+/* Keys up to this length travel inside the request, which saves a copy. */
+#define KCACHE_KEY_INLINE	48
+
+/**
+ * enum kcache_opcode - What an operation does
+ *
+ * Each takes @db and, unless it says otherwise, a key. A key past its deadline
+ * is absent to all of them. The result is 0 unless another is named.
+ *
+ * @KCACHE_OP_GET: Copy the value to @buf; the result is the bytes copied.
+ *	Flags: PEEK, RANGE, STAMP, ABSTIME.
+ * @KCACHE_OP_STAT: Fill in the reply alone: whether the key exists, its size,
+ *	version and TTL. This is no use of the key. Flags: PEEK, ABSTIME.
+ * @KCACHE_OP_SET: Store @value for @ttl_ms, which is positive or
+ *	%KCACHE_NO_TTL. An absolute deadline in the past leaves no key.
+ *	Flags: NX, XX, IF_VERSION, LEASE, KEEP_TTL, ABSTIME, JITTER, GET.
+ * @KCACHE_OP_DEL: Remove the key and free it in the caller.
+ *	Flags: IF_VERSION, GET, and ASYNC, which makes it Redis's UNLINK.
+ * @KCACHE_OP_EXPIRE: Give the key the TTL @ttl_ms. A deadline that is not in
+ *	the future deletes it. Flags: NX, XX, GT, LT, ABSTIME, JITTER, GET.
+ * @KCACHE_OP_PERSIST: Remove the key's TTL. Flags: GET.
+ * @KCACHE_OP_INCR: Add @incr.by to the value; the reply's @number is the sum,
+ *	or the unchanged value after EDQUOT. A missing key counts as 0 and is
+ *	created with @ttl_ms; an existing one keeps its TTL.
+ *	Flags: XX, BOUNDS, ABSTIME, JITTER.
+ * @KCACHE_OP_APPEND: Add @value to the end of the value. @ttl_ms is as for an
+ *	increment. Flags: XX, ABSTIME, JITTER.
+ * @KCACHE_OP_RENAME: Give the key, with its TTL, the name in @value, replacing
+ *	any key of that name. Flags: NX.
+ * @KCACHE_OP_SCAN: Examine about @scan.count keys (at least 1) from
+ *	@scan.cursor on, and put those that start with the given key in @buf,
+ *	each as an unaligned __u16 length and its bytes. The result is the bytes
+ *	used, and the reply's @cursor is where to go on. A scan starts and ends
+ *	at cursor 0. It returns every key that is present throughout, perhaps
+ *	more than once; a page may be empty.
+ * @KCACHE_OP_DEL_PREFIX: Unlink each key that starts with the given key, one
+ *	by one. The reply's @number is how many.
+ * @KCACHE_OP_RANDOM: Copy a random key to @buf; the result is its length.
+ *	Takes no key.
+ * @KCACHE_OP_FLUSH: Remove every key of @db at once. Takes no key.
+ *	Flags: ALL, and ASYNC to return before the memory is free.
+ * @KCACHE_OP_LEASE: Get the value, or else the lease to compute it. A non-zero
+ *	@token in the reply says that the caller holds the lease: with ENOENT
+ *	when the key is missing, or with the value when at most
+ *	@lease.refresh_ms of its life remain. While another holds the lease of
+ *	a missing key, wait up to @lease.wait_ms for it to end. A lease ends
+ *	when its key is written, deleted or flushed, when it is released, and
+ *	when its holder closes the descriptor or dies. After @lease.hold_ms
+ *	(at least 1) the next caller takes it over.
+ * @KCACHE_OP_RELEASE: Give up the lease whose token is in @version.
+ */
+enum kcache_opcode {
+	KCACHE_OP_GET = 1,
+	KCACHE_OP_STAT,
+	KCACHE_OP_SET,
+	KCACHE_OP_DEL,
+	KCACHE_OP_EXPIRE,
+	KCACHE_OP_PERSIST,
+	KCACHE_OP_INCR,
+	KCACHE_OP_APPEND,
+	KCACHE_OP_RENAME,
+	KCACHE_OP_SCAN,
+	KCACHE_OP_DEL_PREFIX,
+	KCACHE_OP_RANDOM,
+	KCACHE_OP_FLUSH,
+	KCACHE_OP_LEASE,
+	KCACHE_OP_RELEASE,
+};
+
+/* Only if the key is missing; for an expire, only if it has no TTL. */
+#define KCACHE_F_NX		(1U << 0)
+/* Only if the key exists; for an expire, only if it has a TTL. */
+#define KCACHE_F_XX		(1U << 1)
+/* Only if the new deadline is later, or earlier. No TTL counts as infinite. */
+#define KCACHE_F_GT		(1U << 2)
+#define KCACHE_F_LT		(1U << 3)
+/* Only if the key's version is @version. A missing key has version 0. */
+#define KCACHE_F_IF_VERSION	(1U << 4)
+/* Only if @version is the token of the key's lease. */
+#define KCACHE_F_LEASE		(1U << 5)
+/* A key that exists keeps its TTL; @ttl_ms applies to a new one. */
+#define KCACHE_F_KEEP_TTL	(1U << 6)
+/* @ttl_ms, in request and reply, is a deadline in Unix milliseconds. */
+#define KCACHE_F_ABSTIME	(1U << 7)
+/* Take up to @jitter percent off the TTL, whatever the cache's ttl_jitter. */
+#define KCACHE_F_JITTER		(1U << 8)
+/* Copy the value that the key had to @buf, even if a condition fails. */
+#define KCACHE_F_GET		(1U << 9)
+/* Leave the key's eviction rank and the hit and miss counters alone. */
+#define KCACHE_F_PEEK		(1U << 10)
+/* Copy at most @buf_len bytes from @offset on; negative counts from the end. */
+#define KCACHE_F_RANGE		(1U << 11)
+/* Return a stamp for a local copy: see "Change counters". */
+#define KCACHE_F_STAMP		(1U << 12)
+/* Refuse a sum below @incr.min or above @incr.max. */
+#define KCACHE_F_BOUNDS		(1U << 13)
+/* Leave freeing to the background, where that is worth it. */
+#define KCACHE_F_ASYNC		(1U << 14)
+/* Every database. */
+#define KCACHE_F_ALL		(1U << 15)
+
+/**
+ * struct kcache_reply - The outcome of an operation
+ * @result: Zero or a byte count on success, else a negative errno.
+ * @size: The whole length of the key's value, or -1 if there is no key. With
+ *	%KCACHE_F_GET it is that of the value that the key had.
+ * @version: The key's version, or 0 if there is no key. Each change to a key,
+ *	its TTL included, gives it one that the cache has never used before.
+ *	Versions are not ordered.
+ * @ttl_ms: Whole milliseconds that the key has left, or %KCACHE_NO_TTL.
+ * @number: The result of an increment or of a delete by prefix.
+ * @cursor: Where a scan goes on.
+ * @token: The lease that was granted, or 0.
+ * @stamp: See "Change counters".
+ *
+ * @size, @version and @ttl_ms describe the key as the operation left it, also
+ * when a condition failed.
+ */
+struct kcache_reply {
+	__s32 result;
+	__s32 size;
+	__u64 version;
+	__s64 ttl_ms;
+	union {
+		__s64 number;
+		__u64 cursor;
+		__u64 token;
+		__u64 stamp;
+	};
+};
+
+/**
+ * struct kcache_op - An operation and its outcome
+ * @opcode: One of &enum kcache_opcode.
+ * @db: The database, below %KCACHE_DATABASES.
+ * @jitter: For %KCACHE_F_JITTER, 0 to 100.
+ * @pad: Zero.
+ * @flags: KCACHE_F_* flags.
+ * @key_len: The key's length. Keys and values are any bytes, or none.
+ * @value_len: The length of @value.
+ * @value: The address of the bytes that go in.
+ * @buf: The address for the bytes that come out.
+ * @buf_len: The room at @buf.
+ * @pad2: Zero.
+ * @ttl_ms: A time to live: elapsed time, which setting the clock does not move.
+ * @version: For %KCACHE_F_IF_VERSION; or the token of a lease.
+ * @args: The room that the next four share. What they leave of it is zero.
+ * @offset: For %KCACHE_F_RANGE.
+ * @incr: For %KCACHE_OP_INCR.
+ * @scan: For %KCACHE_OP_SCAN.
+ * @lease: For %KCACHE_OP_LEASE.
+ * @reply: Written by the kernel, which ignores what it held and writes nothing
+ *	else here, so that an operation can be submitted again as it is.
+ * @key: A key of at most %KCACHE_KEY_INLINE bytes. The rest is ignored.
+ * @key_addr: The address of a longer key.
+ */
+struct kcache_op {
+	__u8 opcode;
+	__u8 db;
+	__u8 jitter;
+	__u8 pad;
+	__u32 flags;
+	__u32 key_len;
+	__u32 value_len;
+	__aligned_u64 value;
+	__aligned_u64 buf;
+	__u32 buf_len;
+	__u32 pad2;
+	__s64 ttl_ms;
+	__u64 version;
+	union {
+		__u64 args[3];
+		__s64 offset;
+		struct {
+			__s64 by;
+			__s64 min;
+			__s64 max;
+		} incr;
+		struct {
+			__u64 cursor;
+			__u64 count;
+		} scan;
+		struct {
+			__u64 hold_ms;
+			__u64 wait_ms;
+			__u64 refresh_ms;
+		} lease;
+	};
+	struct kcache_reply reply;
+	union {
+		__u8 key[KCACHE_KEY_INLINE];
+		__aligned_u64 key_addr;
+	};
+};
+
+/**
+ * struct kcache_batch - Operations that run in order, but not as one
+ * @ops: The address of an array of &struct kcache_op.
+ * @count: Its length, at most %KCACHE_BATCH_MAX.
+ * @op_size: The size of one element.
+ *
+ * The ioctl returns how many operations ran; each of those has its reply, and
+ * the failure of one does not stop the next. That is fewer than @count after a
+ * signal, or when part of the array is unusable; it is an error only if none
+ * ran. The operations and their keys may be read ahead of their turn.
+ */
+struct kcache_batch {
+	__aligned_u64 ops;
+	__u32 count;
+	__u32 op_size;
+};
+
+#define KCACHE_FEATURE_LEASES	(1ULL << 0)
+#define KCACHE_FEATURE_FEED	(1ULL << 1)
+#define KCACHE_FEATURE_STAMPS	(1ULL << 2)
+#define KCACHE_FEATURE_REPLICA	(1ULL << 3)
+
+/**
+ * struct kcache_info - What the module offers, all written by the kernel
+ * @abi_version: %KCACHE_ABI_VERSION. Additions do not change it.
+ * @op_size: The size of the kernel's &struct kcache_op.
+ * @features: KCACHE_FEATURE_* bits.
+ * @opcodes: Bit N is set if opcode N is known.
+ * @op_flags: The KCACHE_F_* flags that are known.
+ * @name: The cache's name, ending in a zero byte.
+ */
+struct kcache_info {
+	__u32 abi_version;
+	__u32 op_size;
+	__aligned_u64 features;
+	__u64 opcodes;
+	__u64 op_flags;
+	char name[KCACHE_NAME_MAX + 1];
+};
+
+/**
+ * enum kcache_report_kind - Reports are lines of words, one space apart
+ * @KCACHE_REPORT_STATS: "NAME VALUE" for each file of stats/ in sysfs.
+ * @KCACHE_REPORT_SETTINGS: "NAME VALUE" for each setting in sysfs.
+ * @KCACHE_REPORT_DATABASES: "DB KEYS EXPIRES" for each database with keys.
+ * @KCACHE_REPORT_SLABS: "SLOT_SIZE SLAB_SIZE SLABS SLOTS SLOTS_USED" for each
+ *	size class with slabs.
+ *
+ * Lines, and words at the end of a line, may be added.
+ */
+enum kcache_report_kind {
+	KCACHE_REPORT_STATS,
+	KCACHE_REPORT_SETTINGS,
+	KCACHE_REPORT_DATABASES,
+	KCACHE_REPORT_SLABS,
+};
+
+/* Room for any report of this version. */
+#define KCACHE_REPORT_MAX	4096
+
+/**
+ * struct kcache_report - Read figures without sysfs, as in a container
+ * @buf: The address for the text, which ends in a zero byte.
+ * @buf_len: The room there.
+ * @kind: One of &enum kcache_report_kind.
+ *
+ * The ioctl returns the text's length, or ENOBUFS.
+ */
+struct kcache_report {
+	__aligned_u64 buf;
+	__u32 buf_len;
+	__u32 kind;
+};
+
+/**
+ * struct kcache_setting - Ask whether sysfs would take a value
+ * @name: The setting's file name, ending in a zero byte; else ENOENT.
+ * @value: The text, ending in a zero byte; else EINVAL or ERANGE.
+ *
+ * Nothing changes.
+ */
+struct kcache_setting {
+	char name[64];
+	char value[64];
+};
+
+/**
+ * enum kcache_cause - Why the feed reports a key
+ * @KCACHE_CAUSE_SET: It was set, incremented, appended to or renamed to.
+ * @KCACHE_CAUSE_TTL: Its TTL alone changed.
+ * @KCACHE_CAUSE_DEL: It was deleted or renamed away.
+ * @KCACHE_CAUSE_EXPIRE: It was reclaimed after its deadline.
+ * @KCACHE_CAUSE_EVICT: It was evicted.
+ * @KCACHE_CAUSE_FLUSH: Its database was flushed. The event has no key.
+ * @KCACHE_CAUSE_OVERFLOW: Events were lost at this point, as the ring was full.
+ *	It has no key, and reaches every subscriber.
+ */
+enum kcache_cause {
+	KCACHE_CAUSE_SET	= 1 << 0,
+	KCACHE_CAUSE_TTL	= 1 << 1,
+	KCACHE_CAUSE_DEL	= 1 << 2,
+	KCACHE_CAUSE_EXPIRE	= 1 << 3,
+	KCACHE_CAUSE_EVICT	= 1 << 4,
+	KCACHE_CAUSE_FLUSH	= 1 << 5,
+	KCACHE_CAUSE_OVERFLOW	= 1 << 6,
+};
+
+#define KCACHE_CAUSE_ALL	((1U << 7) - 1)
+
+#define KCACHE_RING_MIN		(16U << 10)
+#define KCACHE_RING_DEFAULT	(256U << 10)
+#define KCACHE_RING_MAX		(16U << 20)
+
+/**
+ * struct kcache_subscription - Turn a descriptor into a feed of changes
+ * @prefix: The address of the bytes that the keys of interest start with.
+ * @prefix_len: Their length, which may be 0.
+ * @causes: A non-empty set of &enum kcache_cause.
+ * @databases: Bit N selects database N. At least one.
+ * @ring_size: The bytes of events that may wait, from %KCACHE_RING_MIN to
+ *	%KCACHE_RING_MAX, or 0 for %KCACHE_RING_DEFAULT. Rings count as the
+ *	cache's memory. Together they get at most an eighth of its limit, so a
+ *	ring may be smaller than asked for; the ioctl returns its size.
+ *
+ * A descriptor subscribes once (EBUSY), until it is closed. read() then returns
+ * whole events, or ENOBUFS if the first does not fit. It blocks unless
+ * O_NONBLOCK is set, and poll() works. The events of one key are in order.
+ */
+struct kcache_subscription {
+	__aligned_u64 prefix;
+	__u32 prefix_len;
+	__u32 causes;
+	__u32 databases;
+	__u32 ring_size;
+};
+
+/**
+ * struct kcache_event - One change
+ * @size: The bytes from this event to the next, a multiple of 8.
+ * @key_len: The key's length.
+ * @cause: One of &enum kcache_cause.
+ * @db: The database.
+ * @pad: Zero.
+ * @key: The key, then zeroes.
+ */
+struct kcache_event {
+	__u16 size;
+	__u16 key_len;
+	__u16 cause;
+	__u8 db;
+	__u8 pad;
+	__u8 key[];
+};
+
+#define KCACHE_EVENT_MAX	(sizeof(struct kcache_event) + KCACHE_KEY_MAX)
+
+/**
+ * DOC: Change counters
+ *
+ * mmap() with PROT_READ, MAP_SHARED, offset 0 and length %KCACHE_STAMPS_SIZE
+ * maps an array of __u64 counters, with which a process can tell that its copy
+ * of a value is current without a system call. Counter 0 moves when anything
+ * may have changed; it is odd while that goes on, and for good once the cache
+ * is destroyed. Each other counter moves with every change to a key of its
+ * stripe.
+ *
+ * After the mapping is made, a hit with %KCACHE_F_STAMP returns a stamp, or 0
+ * if the value must not be kept. The value is current for as long as
+ *
+ *	KCACHE_STAMP(stripe, counter[0] + counter[stripe]) == stamp
+ *
+ * where stripe is KCACHE_STAMP_STRIPE(stamp), and the reply's @ttl_ms, counted
+ * from before the call, have not passed. With this flag @ttl_ms is cut to the
+ * time for which the follower has vouched, if there is one.
+ */
+#define KCACHE_STRIPE_BITS	13
+#define KCACHE_STRIPES		(1U << KCACHE_STRIPE_BITS)
+#define KCACHE_STAMPS_SIZE	(KCACHE_STRIPES * sizeof(__u64))
+#define KCACHE_STAMP(stripe, sum)	((__u64)(sum) << KCACHE_STRIPE_BITS | (stripe))
+#define KCACHE_STAMP_STRIPE(stamp)	((stamp) & (KCACHE_STRIPES - 1))
+
+/* Only the follower writes, and only its deletes reclaim dead keys. */
+#define KCACHE_FOLLOW_REPLICA	(1U << 0)
+
+/**
+ * struct kcache_follow - Become the cache's follower, or renew that
+ * @fresh_ms: For how long from now the contents may be read: 0 for not at all,
+ *	%KCACHE_NO_TTL for ever. After that, others' reads fail with ESTALE.
+ * @flags: KCACHE_FOLLOW_* flags.
+ * @pad: Zero.
+ *
+ * A cache has one follower at a time (EBUSY). Role and deadline outlast its
+ * descriptor, until another follower comes or %KCACHE_IOC_PROMOTE ends both.
+ * The setting replica_lazy_flush decides whether a follower's deletes and
+ * flushes are asynchronous.
+ */
+struct kcache_follow {
+	__s64 fresh_ms;
+	__u32 flags;
+	__u32 pad;
+};
+
+/**
+ * struct kcache_create - A new cache
+ * @name: Letters, digits, '_', '-' and '.', not starting with the last two, and
+ *	ending in a zero byte. EEXIST if it is taken.
+ * @maxmemory: That setting's text, or empty for its default.
+ * @policy: The text of maxmemory_policy, or empty for its default.
+ * @uid: The node's owner.
+ * @gid: The node's group.
+ * @mode: The node's permission bits, within 0666 and not 0.
+ * @pad: Zero.
+ */
+struct kcache_create {
+	char name[KCACHE_NAME_MAX + 1];
+	char maxmemory[32];
+	char policy[32];
+	__u32 uid;
+	__u32 gid;
+	__u32 mode;
+	__u32 pad;
+};
+
+/**
+ * struct kcache_destroy - The end of a cache
+ * @name: Its name; else ENOENT. The cache "default" stays (EBUSY).
+ */
+struct kcache_destroy {
+	char name[KCACHE_NAME_MAX + 1];
+};
+
+#define KCACHE_IOC_MAGIC	0xD7
+
+/* On a cache's node. KCACHE_IOC_OP also returns the reply's @result. */
+#define KCACHE_IOC_INFO		_IOR(KCACHE_IOC_MAGIC, 0x00, struct kcache_info)
+#define KCACHE_IOC_OP		_IOWR(KCACHE_IOC_MAGIC, 0x01, struct kcache_op)
+#define KCACHE_IOC_BATCH	_IOW(KCACHE_IOC_MAGIC, 0x02, struct kcache_batch)
+#define KCACHE_IOC_REPORT	_IOW(KCACHE_IOC_MAGIC, 0x03, struct kcache_report)
+#define KCACHE_IOC_CHECK	_IOW(KCACHE_IOC_MAGIC, 0x04, struct kcache_setting)
+#define KCACHE_IOC_SUBSCRIBE	_IOW(KCACHE_IOC_MAGIC, 0x05, struct kcache_subscription)
+#define KCACHE_IOC_FOLLOW	_IOW(KCACHE_IOC_MAGIC, 0x06, struct kcache_follow)
+#define KCACHE_IOC_PROMOTE	_IO(KCACHE_IOC_MAGIC, 0x07)
+
+/* On /dev/kcache-control, with CAP_SYS_ADMIN (EPERM). At most 256 caches (EMFILE). */
+#define KCACHE_IOC_CREATE	_IOW(KCACHE_IOC_MAGIC, 0x40, struct kcache_create)
+#define KCACHE_IOC_DESTROY	_IOW(KCACHE_IOC_MAGIC, 0x41, struct kcache_destroy)
+
+#endif /* _UAPI_LINUX_KCACHE_H */

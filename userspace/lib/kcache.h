@@ -1,0 +1,242 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * libkcache: the cache that the processes of one host share without a daemon.
+ *
+ * Calls return a negative errno on failure; <linux/kcache.h> lists the causes.
+ * A handle may be used by many threads at once, and on both sides of a fork.
+ */
+#ifndef KCACHE_H
+#define KCACHE_H
+
+#include <linux/kcache.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+#include <sys/types.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+struct kcache;
+
+/* Handles */
+
+/* Ask for no more than reading. Without it, a node that allows only that gives only that. */
+#define KCACHE_OPEN_READ_ONLY	(1U << 0)
+/* Make kcache_read_events() return -EAGAIN rather than wait. */
+#define KCACHE_OPEN_NONBLOCK	(1U << 1)
+
+struct kcache_options {
+	size_t size;		/* sizeof(struct kcache_options) */
+	unsigned int flags;	/* KCACHE_OPEN_* */
+	unsigned int db;
+	size_t local_bytes;	/* room for copies of hot values in this process */
+};
+
+#define KCACHE_OPTIONS(...) \
+	(&(struct kcache_options){ .size = sizeof(struct kcache_options), __VA_ARGS__ })
+
+/* @name is a cache's name, a node's path (it has a '/'), or NULL for "default". */
+int kcache_open(const char *name, const struct kcache_options *options, struct kcache **cache);
+void kcache_close(struct kcache *cache);
+/* For poll() and fstat(). Do not close or duplicate it: that ends this process's leases. */
+int kcache_fd(const struct kcache *cache);
+unsigned int kcache_db(const struct kcache *cache) __attribute__((pure));
+int kcache_info(struct kcache *cache, struct kcache_info *info);
+/* What a negative result of an operation means in kcache. */
+const char *kcache_strerror(int err);
+
+/* The common operations */
+
+/* The bytes copied; -ENOENT for a miss; -ENOBUFS if the value is longer than @buf_len. */
+ssize_t kcache_get(struct kcache *cache, const void *key, size_t key_len,
+		   void *buf, size_t buf_len);
+/* The same, with *@value from malloc() and followed by a zero byte. */
+ssize_t kcache_get_alloc(struct kcache *cache, const void *key, size_t key_len, void **value);
+ssize_t kcache_get_range(struct kcache *cache, const void *key, size_t key_len,
+			 int64_t offset, void *buf, size_t buf_len);
+ssize_t kcache_size(struct kcache *cache, const void *key, size_t key_len);
+int kcache_set(struct kcache *cache, const void *key, size_t key_len,
+	       const void *value, size_t value_len, int64_t ttl_ms);
+/* These five return 0, or -ENOENT if there is no such key. */
+int kcache_del(struct kcache *cache, const void *key, size_t key_len);
+int kcache_unlink(struct kcache *cache, const void *key, size_t key_len);
+int kcache_expire(struct kcache *cache, const void *key, size_t key_len, int64_t ttl_ms);
+int kcache_ttl(struct kcache *cache, const void *key, size_t key_len, int64_t *ttl_ms);
+int kcache_rename(struct kcache *cache, const void *key, size_t key_len,
+		  const void *new_key, size_t new_key_len);
+/* Also -EALREADY if the key has no TTL. */
+int kcache_persist(struct kcache *cache, const void *key, size_t key_len);
+/* 1 or 0. */
+int kcache_exists(struct kcache *cache, const void *key, size_t key_len);
+/* For these two @ttl_ms applies only if the key is created. Append returns the new length. */
+int kcache_incr(struct kcache *cache, const void *key, size_t key_len,
+		int64_t by, int64_t ttl_ms, int64_t *sum);
+ssize_t kcache_append(struct kcache *cache, const void *key, size_t key_len,
+		      const void *value, size_t value_len, int64_t ttl_ms);
+/* How many keys went. */
+int64_t kcache_del_prefix(struct kcache *cache, const void *prefix, size_t prefix_len);
+ssize_t kcache_random_key(struct kcache *cache, void *buf, size_t buf_len);
+/* @flags are KCACHE_F_ALL and KCACHE_F_ASYNC. */
+int kcache_flush(struct kcache *cache, uint32_t flags);
+
+/* A non-zero return ends the walk and becomes its result. */
+typedef int kcache_key_fn(const void *key, size_t key_len, void *arg);
+
+/* Visit every key of the handle's database that starts with @prefix, some perhaps twice. */
+int kcache_scan(struct kcache *cache, const void *prefix, size_t prefix_len,
+		kcache_key_fn *visit, void *arg);
+/* Visit the keys in the @len bytes that one KCACHE_OP_SCAN returned. */
+int kcache_scan_page(const void *page, size_t len, kcache_key_fn *visit, void *arg);
+
+/*
+ * Any operation, with any option: prepare a struct kcache_op, set its flags and
+ * other fields as <linux/kcache.h> describes, and execute it or submit many.
+ */
+
+/* A length past 32 bits must stay too long rather than wrap. */
+static inline uint32_t kcache_clamp_len(size_t len)
+{
+	return len > INT32_MAX ? INT32_MAX : (uint32_t)len;
+}
+
+/* A key longer than KCACHE_KEY_INLINE is not copied: keep it until the operation has run. */
+static inline void kcache_prep(const struct kcache *cache, struct kcache_op *op,
+			       enum kcache_opcode opcode, const void *key, size_t key_len)
+{
+	memset(op, 0, offsetof(struct kcache_op, reply));
+	op->opcode = (uint8_t)opcode;
+	op->db = (uint8_t)kcache_db(cache);
+	op->key_len = kcache_clamp_len(key_len);
+	if (key_len > KCACHE_KEY_INLINE)
+		op->key_addr = (uintptr_t)key;
+	else if (key_len)
+		memcpy(op->key, key, key_len);
+}
+
+static inline void kcache_op_value(struct kcache_op *op, const void *value, size_t value_len)
+{
+	op->value = (uintptr_t)value;
+	op->value_len = kcache_clamp_len(value_len);
+}
+
+static inline void kcache_op_buf(struct kcache_op *op, void *buf, size_t buf_len)
+{
+	op->buf = (uintptr_t)buf;
+	op->buf_len = kcache_clamp_len(buf_len);
+}
+
+static inline void kcache_prep_get(const struct kcache *cache, struct kcache_op *op,
+				   const void *key, size_t key_len, void *buf, size_t buf_len)
+{
+	kcache_prep(cache, op, KCACHE_OP_GET, key, key_len);
+	kcache_op_buf(op, buf, buf_len);
+}
+
+static inline void kcache_prep_set(const struct kcache *cache, struct kcache_op *op,
+				   const void *key, size_t key_len,
+				   const void *value, size_t value_len, int64_t ttl_ms)
+{
+	kcache_prep(cache, op, KCACHE_OP_SET, key, key_len);
+	kcache_op_value(op, value, value_len);
+	op->ttl_ms = ttl_ms;
+}
+
+/* Returns op->reply.result. */
+int kcache_exec(struct kcache *cache, struct kcache_op *op);
+/*
+ * The same for an operation that returns bytes, with a buffer that grows to fit.
+ * If op->reply.size >= 0 and no error kept the bytes from being copied, *@value
+ * is from malloc() and has a zero byte after them; else it is NULL.
+ */
+int kcache_exec_alloc(struct kcache *cache, struct kcache_op *op, void **value);
+/*
+ * Run any number of operations in order, going on after signals. Returns 0 once
+ * each has its reply, whatever that says.
+ */
+int kcache_submit(struct kcache *cache, struct kcache_op *ops, size_t count);
+
+/* Compute once, however many processes miss together */
+
+/* Put a value from malloc() in *@value and return its length, or return a negative errno. */
+typedef ssize_t kcache_compute_fn(const void *key, size_t key_len, void **value, void *arg);
+
+struct kcache_fetch_options {
+	size_t size;		/* sizeof(struct kcache_fetch_options) */
+	uint64_t hold_ms;	/* before a waiter takes the computation over; 0 is 30 s */
+	uint64_t wait_ms;	/* before waiting ends in -ETIMEDOUT; 0 is 2 minutes */
+	uint64_t refresh_ms;	/* the last part of a key's life, in which one caller recomputes */
+};
+
+#define KCACHE_FETCH_OPTIONS(...) \
+	(&(struct kcache_fetch_options){ .size = sizeof(struct kcache_fetch_options), __VA_ARGS__ })
+
+/*
+ * Get the key's value, or compute and store it, or wait for the process that
+ * does. Returns its length, with *@value from malloc(); or @compute's error;
+ * or -ETIMEDOUT or -EINTR from the wait. A value that the cache cannot take
+ * is returned all the same. @options may be NULL.
+ */
+ssize_t kcache_fetch(struct kcache *cache, const void *key, size_t key_len, int64_t ttl_ms,
+		     kcache_compute_fn *compute, void *arg,
+		     const struct kcache_fetch_options *options, void **value);
+
+/* The feed of changes */
+
+/* Returns the ring's size. See struct kcache_subscription. */
+int kcache_subscribe(struct kcache *cache, const void *prefix, size_t prefix_len,
+		     uint32_t causes, uint32_t databases, size_t ring_size);
+
+typedef int kcache_event_fn(const struct kcache_event *event, void *arg);
+
+/* Wait for events and visit those of one read. Returns 0, or what stopped @visit. */
+int kcache_read_events(struct kcache *cache, kcache_event_fn *visit, void *arg);
+
+/* Figures and settings. In a setting's name '-' and '_' are the same, as are the cases. */
+
+/* Text that ends in a zero byte; KCACHE_REPORT_MAX is room enough. Returns its length. */
+ssize_t kcache_report(struct kcache *cache, enum kcache_report_kind kind,
+		      char *buf, size_t buf_len);
+/* One counter, less any fraction; -ENOENT for an unknown name. */
+int kcache_stat(struct kcache *cache, const char *name, uint64_t *value);
+/* Dead keys count until they are reclaimed. Either result may be NULL. */
+int kcache_count(struct kcache *cache, unsigned int db, uint64_t *keys, uint64_t *expires);
+ssize_t kcache_config_get(struct kcache *cache, const char *name, char *buf, size_t buf_len);
+/* Whether kcache_config_set() would take this: 0, -ENOENT, -EINVAL or -ERANGE. */
+int kcache_config_check(struct kcache *cache, const char *name, const char *value);
+/* Goes through sysfs, so it is for root. */
+int kcache_config_set(struct kcache *cache, const char *name, const char *value);
+
+/* Replicas: see struct kcache_follow. */
+
+int kcache_follow(struct kcache *cache, uint32_t flags, int64_t fresh_ms);
+int kcache_promote(struct kcache *cache);
+
+/* Named caches. Creating and destroying need CAP_SYS_ADMIN. */
+
+struct kcache_create_options {
+	size_t size;		/* sizeof(struct kcache_create_options) */
+	const char *maxmemory;	/* NULL for the default */
+	const char *policy;	/* likewise */
+	uid_t uid;
+	gid_t gid;
+	mode_t mode;		/* 0 is 0600 */
+};
+
+#define KCACHE_CREATE_OPTIONS(...) \
+	(&(struct kcache_create_options){ .size = sizeof(struct kcache_create_options), __VA_ARGS__ })
+
+int kcache_create(const char *name, const struct kcache_create_options *options);
+int kcache_destroy(const char *name);
+
+typedef int kcache_name_fn(const char *name, void *arg);
+
+/* Visit the name of each cache, in alphabetical order. */
+int kcache_list(kcache_name_fn *visit, void *arg);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* KCACHE_H */

@@ -101,18 +101,46 @@ static inline uint32_t kcache_clamp_len(size_t len)
 	return len > INT32_MAX ? INT32_MAX : (uint32_t)len;
 }
 
+/* Keys are short: two overlapping moves cost a third of a call to memcpy(). */
+static inline void kcache_op_key(struct kcache_op *op, const void *key, size_t key_len)
+{
+	const char *bytes = (const char *)key;
+
+	/* GCC would warn of the branches that a short array never takes. */
+	__asm__("" : "+r"(bytes));
+	op->key_len = (uint32_t)key_len;
+	if (key_len - 16 <= 16) {
+		memcpy(op->key, bytes, 16);
+		memcpy(op->key + key_len - 16, bytes + key_len - 16, 16);
+	} else if (key_len - 8 <= 8) {
+		memcpy(op->key, bytes, 8);
+		memcpy(op->key + key_len - 8, bytes + key_len - 8, 8);
+	} else if (key_len > KCACHE_KEY_INLINE) {
+		op->key_len = kcache_clamp_len(key_len);
+		op->key_addr = (uintptr_t)key;
+	} else if (key_len) {
+		memcpy(op->key, bytes, key_len);
+	}
+}
+
 /* A key longer than KCACHE_KEY_INLINE is not copied: keep it until the operation has run. */
+static inline void kcache_prep_db(unsigned int db, struct kcache_op *op,
+				  enum kcache_opcode opcode, const void *key, size_t key_len)
+{
+	const size_t key_end = offsetof(struct kcache_op, key) + KCACHE_KEY_INLINE;
+
+	memset(op, 0, offsetof(struct kcache_op, reply));
+	/* Whatever a later <linux/kcache.h> has added. */
+	memset((char *)op + key_end, 0, sizeof(*op) - key_end);
+	op->opcode = (uint8_t)opcode;
+	op->db = db > UINT8_MAX ? UINT8_MAX : (uint8_t)db;
+	kcache_op_key(op, key, key_len);
+}
+
 static inline void kcache_prep(const struct kcache *cache, struct kcache_op *op,
 			       enum kcache_opcode opcode, const void *key, size_t key_len)
 {
-	memset(op, 0, offsetof(struct kcache_op, reply));
-	op->opcode = (uint8_t)opcode;
-	op->db = (uint8_t)kcache_db(cache);
-	op->key_len = kcache_clamp_len(key_len);
-	if (key_len > KCACHE_KEY_INLINE)
-		op->key_addr = (uintptr_t)key;
-	else if (key_len)
-		memcpy(op->key, key, key_len);
+	kcache_prep_db(kcache_db(cache), op, opcode, key, key_len);
 }
 
 static inline void kcache_op_value(struct kcache_op *op, const void *value, size_t value_len)
@@ -143,19 +171,40 @@ static inline void kcache_prep_set(const struct kcache *cache, struct kcache_op 
 	op->ttl_ms = ttl_ms;
 }
 
+/*
+ * The three calls below pass on the size that struct kcache_op had when the
+ * program was compiled, so that it runs with any later library and module.
+ */
+int kcache_exec_sized(struct kcache *cache, struct kcache_op *op, size_t op_size);
+int kcache_exec_alloc_sized(struct kcache *cache, struct kcache_op *op, size_t op_size,
+			    void **value);
+int kcache_submit_sized(struct kcache *cache, struct kcache_op *ops, size_t op_size, size_t count);
+
 /* Returns op->reply.result. */
-int kcache_exec(struct kcache *cache, struct kcache_op *op);
+static inline int kcache_exec(struct kcache *cache, struct kcache_op *op)
+{
+	return kcache_exec_sized(cache, op, sizeof(*op));
+}
+
 /*
  * The same for an operation that returns bytes, with a buffer that grows to fit.
  * If op->reply.size >= 0 and no error kept the bytes from being copied, *@value
- * is from malloc() and has a zero byte after them; else it is NULL.
+ * is from malloc() and has a zero byte after them; else it is NULL. A range ends
+ * after op->buf_len bytes, or with the value if that is 0.
  */
-int kcache_exec_alloc(struct kcache *cache, struct kcache_op *op, void **value);
+static inline int kcache_exec_alloc(struct kcache *cache, struct kcache_op *op, void **value)
+{
+	return kcache_exec_alloc_sized(cache, op, sizeof(*op), value);
+}
+
 /*
  * Run any number of operations in order, going on after signals. Returns 0 once
  * each has its reply, whatever that says.
  */
-int kcache_submit(struct kcache *cache, struct kcache_op *ops, size_t count);
+static inline int kcache_submit(struct kcache *cache, struct kcache_op *ops, size_t count)
+{
+	return kcache_submit_sized(cache, ops, sizeof(*ops), count);
+}
 
 /* Compute once, however many processes miss together */
 
@@ -205,7 +254,7 @@ int kcache_count(struct kcache *cache, unsigned int db, uint64_t *keys, uint64_t
 ssize_t kcache_config_get(struct kcache *cache, const char *name, char *buf, size_t buf_len);
 /* Whether kcache_config_set() would take this: 0, -ENOENT, -EINVAL or -ERANGE. */
 int kcache_config_check(struct kcache *cache, const char *name, const char *value);
-/* Goes through sysfs, so it is for root. */
+/* Goes through sysfs, so it is for root; -ENXIO if sysfs is not mounted. */
 int kcache_config_set(struct kcache *cache, const char *name, const char *value);
 
 /* Replicas: see struct kcache_follow. */
@@ -213,7 +262,7 @@ int kcache_config_set(struct kcache *cache, const char *name, const char *value)
 int kcache_follow(struct kcache *cache, uint32_t flags, int64_t fresh_ms);
 int kcache_promote(struct kcache *cache);
 
-/* Named caches. Creating and destroying need CAP_SYS_ADMIN. */
+/* Named caches. Creating and destroying need CAP_SYS_ADMIN. -ENXIO: the module is not loaded. */
 
 struct kcache_create_options {
 	size_t size;		/* sizeof(struct kcache_create_options) */

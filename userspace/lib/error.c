@@ -1,0 +1,46 @@
+// SPDX-License-Identifier: MIT
+/* What each errno means in kcache. */
+#include "internal.h"
+
+static const char *const meanings[] = {
+	[ENOENT]	= "no such key",
+	[EEXIST]	= "the key exists",
+	[ECANCELED]	= "the key has another version",
+	[EALREADY]	= "the key's TTL does not meet the condition",
+	[EDQUOT]	= "the increment would pass a bound",
+	[ENOLCK]	= "the lease is void",
+	[ETIMEDOUT]	= "another process still holds the lease",
+	[EINVAL]	= "invalid or contradictory argument",
+	[E2BIG]		= "the request has fields that this version does not know",
+	[EOPNOTSUPP]	= "the module does not know this operation",
+	[ENOTTY]	= "not a kcache device",
+	[EPROTONOSUPPORT] = "the module has another ABI version than the library",
+	[ECHRNG]	= "no such database (they are 0 to 15)",
+	[ENAMETOOLONG]	= "the key is longer than 4096 bytes",
+	[EMSGSIZE]	= "the value is longer than 512 MiB",
+	[ETOOMANYREFS]	= "the batch is longer than 1024 operations",
+	[ETIME]		= "the time must be positive",
+	[ERANGE]	= "the time is too far away",
+	[ENOBUFS]	= "the buffer is too short",
+	[EILSEQ]	= "the value is not a 64-bit integer",
+	[EOVERFLOW]	= "the increment would overflow",
+	[ENOSPC]	= "the cache is full and its policy evicts nothing more",
+	[EFBIG]		= "the value can never fit under maxmemory",
+	[ENOMEM]	= "the host has no memory to spare",
+	[EUSERS]	= "the cache has too many leases, waiters or subscribers",
+	[EACCES]	= "the cache is open for reading only",
+	[EROFS]		= "the cache is a read-only replica",
+	[ESTALE]	= "the replica is stale: its follower has not vouched for it lately",
+	[ENOLINK]	= "the cache was promoted and no longer follows",
+	[ENODEV]	= "the cache has been destroyed",
+	[EINTR]		= "interrupted by a signal",
+};
+
+const char *kcache_strerror(int err)
+{
+	unsigned int number = err < 0 ? -(unsigned int)err : (unsigned int)err;
+
+	if (number < sizeof(meanings) / sizeof(*meanings) && meanings[number])
+		return meanings[number];
+	return strerror((int)number);
+}

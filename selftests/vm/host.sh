@@ -1,0 +1,48 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+# What the scripts that prepare and start guests share.
+
+cache=${KCACHE_VM_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/kcache}
+PATH=$PATH:/usr/sbin:/sbin
+
+die() {
+	echo "${0##*/}: $*" >&2
+	exit 125
+}
+
+digest() {
+	sha256sum | cut -c1-12
+}
+
+# cached NAME MAKER [ARG]...
+# Prints the cache's folder NAME. The first caller fills it with `MAKER FOLDER ARG...`; others wait.
+cached() {
+	local folder=$cache/$1 maker=$2
+	shift 2
+	mkdir -p "$cache"
+	[ -e "$folder/.ready" ] || (
+		flock 9
+		[ ! -e "$folder/.ready" ] || exit 0
+		rm -rf "$folder"
+		mkdir "$folder"
+		"$maker" "$folder" "$@" >&2
+		touch "$folder/.ready"
+	) 9>"$folder.lock"
+	echo "$folder"
+}
+
+# extract_kernel ROOT RELEASE FOLDER
+# Takes `vmlinux` and `drivers/` from a kernel under ROOT: unpacking them in a guest takes seconds.
+extract_kernel() {
+	local root=$1 release=$2 folder=$3 source module order=10
+	source=$("$(dirname "${BASH_SOURCE[0]}")/kernel" source)
+	"$source/scripts/extract-vmlinux" "$root/boot/vmlinuz-$release" >"$folder/vmlinux"
+	mkdir "$folder/drivers"
+	depmod -b "$root" "$release" 2>/dev/null
+	modprobe -d "$root" -S "$release" -C /dev/null -a --show-depends \
+		virtio_pci virtio_blk virtio_console |
+		awk '$1 == "insmod" && !seen[$2]++ { print $2 }' |
+		while read -r module; do
+			xz -dcf "$module" >"$folder/drivers/$((order++)).ko"
+		done
+}

@@ -1,0 +1,4 @@
+# SPDX-License-Identifier: MIT
+
+INSTALLED += kcache
+kcache_SRCS += $(wildcard userspace/cli/*.c)

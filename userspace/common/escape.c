@@ -1,0 +1,150 @@
+// SPDX-License-Identifier: MIT
+#include <stdint.h>
+
+#include "escape.h"
+
+#define SHOWN_MAX	120
+#define ESCAPE_MAX	sizeof("\\udcff")
+
+/* The length of the UTF-8 sequence of two or more bytes at @at, or 0 if there is none. */
+static size_t decode(const uint8_t *at, size_t room, uint32_t *code)
+{
+	static const uint32_t least[] = { [2] = 0x80, 0x800, 0x10000 };
+	size_t len = *at >= 0xf0 ? 4 : *at >= 0xe0 ? 3 : 2;
+
+	if (*at < 0xc0 || *at > 0xf4 || len > room)
+		return 0;
+	*code = *at & (0x7f >> len);
+	for (size_t i = 1; i < len; i++) {
+		if ((at[i] & 0xc0) != 0x80)
+			return 0;
+		*code = *code << 6 | (at[i] & 0x3f);
+	}
+	if (*code < least[len] || *code > 0x10ffff || (*code >= 0xd800 && *code <= 0xdfff))
+		return 0;
+	return len;
+}
+
+/* C1 controls, the no-break space, and characters that have no width or reorder a line. */
+static bool is_hidden(uint32_t code)
+{
+	return code <= 0xa0 || code == 0x61c || code == 0x200b || code == 0x200e ||
+	       code == 0x200f || (code >= 0x2028 && code <= 0x202f) ||
+	       (code >= 0x2060 && code <= 0x2069) || code == 0xfeff;
+}
+
+/* Whether eight bytes are all from ' ' to '~'. */
+static bool all_plain(const uint8_t *at)
+{
+	const uint64_t ones = 0x0101010101010101;
+	uint64_t bytes;
+
+	memcpy(&bytes, at, sizeof(bytes));
+	return !(((bytes - ones * ' ') | (bytes + ones) | bytes) & ones * 0x80);
+}
+
+/* The length of the printable character at @at, or 0. */
+static inline size_t printable_len(const uint8_t *at, size_t room)
+{
+	uint32_t code;
+	size_t len;
+
+	if (*at < 0x80)
+		return *at >= ' ' && *at <= '~';
+	len = decode(at, room, &code);
+	return len && !is_hidden(code) ? len : 0;
+}
+
+bool is_printable(const void *data, size_t len)
+{
+	const uint8_t *at = data;
+
+	for (size_t step; len; at += step, len -= step) {
+		step = len >= 8 && all_plain(at) ? 8 : printable_len(at, len);
+		if (!step)
+			return false;
+	}
+	return true;
+}
+
+static char *add_escape(char *out, const char *lead, uint32_t number, int digits)
+{
+	out = stpcpy(out, lead);
+	while (digits--)
+		*out++ = "0123456789abcdef"[number >> 4 * digits & 15];
+	return out;
+}
+
+/* Write the first character or byte of *@from to @out, and advance both. */
+static inline char *escape_one(char *out, const uint8_t **from, size_t room, bool json)
+{
+	static const char letters[256] = {
+		['"'] = '"', ['\\'] = '\\', ['\n'] = 'n', ['\r'] = 'r', ['\t'] = 't',
+	};
+	const uint8_t *at = (*from)++;
+	size_t len = printable_len(at, room);
+	uint32_t code = *at;
+
+	if (letters[*at]) {
+		*out++ = '\\';
+		*out++ = letters[*at];
+		return out;
+	}
+	if (len) {
+		*from = at + len;
+		while (len--)
+			*out++ = (char)*at++;
+		return out;
+	}
+	if (!json)
+		return add_escape(out, "\\x", code, 2);
+	if (code >= 0x80) {
+		len = decode(at, room, &code);
+		if (len)
+			*from = at + len;
+		else
+			code = 0xdc00 | *at;
+	}
+	return add_escape(out, "\\u", code, 4);
+}
+
+static void put_escaped(FILE *out, const uint8_t *at, size_t len, bool json)
+{
+	const uint8_t *end = at + len;
+	char chunk[4096], *next = chunk;
+
+	*next++ = '"';
+	while (at < end) {
+		next = escape_one(next, &at, end - at, json);
+		if (next > chunk + sizeof(chunk) - ESCAPE_MAX) {
+			fwrite(chunk, 1, next - chunk, out);
+			next = chunk;
+		}
+	}
+	*next++ = '"';
+	fwrite(chunk, 1, next - chunk, out);
+}
+
+void put_quoted(FILE *out, const void *data, size_t len)
+{
+	put_escaped(out, data, len, false);
+}
+
+void put_json(FILE *out, const void *data, size_t len)
+{
+	put_escaped(out, data, len, true);
+}
+
+const char *quoted_bytes(const void *data, size_t len)
+{
+	static __thread char texts[4][SHOWN_MAX + ESCAPE_MAX + sizeof("\"...")];
+	static __thread unsigned int turn;
+	const uint8_t *at = data, *end = at + len;
+	char *text = texts[turn++ % 4], *next = text;
+
+	*next++ = '"';
+	while (at < end && next < text + SHOWN_MAX)
+		next = escape_one(next, &at, end - at, false);
+	stpcpy(next, at < end ? "\"..." : "\"");
+	return text;
+}

@@ -9,9 +9,10 @@ MODULE_SRCS := Kbuild $(wildcard kmod/*.[ch] uapi/linux/*.h)
 kbuild = mkdir -p $2 && find $2 -xtype l -delete && cp -Rsf $(addprefix "$(CURDIR)"/,Kbuild kmod uapi) $2 && \
 	$(MAKE) -C $1 M="$(abspath $2)" CONFIG_DEBUG_INFO_BTF_MODULES= $3 modules
 
-debug_KBUILD := KCACHE_DEBUG=1
-debug-kcov_KBUILD := KCACHE_DEBUG=1 KCACHE_KCOV=1
-debug-gcov_KBUILD := KCACHE_DEBUG=1 GCOV_PROFILE=y
+# KASAN pads stack frames.
+debug_KBUILD := KCACHE_DEBUG=1 KCFLAGS=-Wframe-larger-than=2048
+debug-kcov_KBUILD := $(debug_KBUILD) KCACHE_KCOV=1
+debug-gcov_KBUILD := $(debug_KBUILD) GCOV_PROFILE=y
 
 $(BUILD)/kmod/%/kcache.ko: $(MODULE_SRCS)
 	+$(Q)kernel=$$(selftests/vm/kernel $(firstword $(subst -, ,$*))) && \

@@ -6,6 +6,8 @@ ssize_t kcache_get(struct kcache *cache, const void *key, size_t key_len, void *
 {
 	struct kcache_op op;
 
+	if (cache->counters)
+		return kcache_local_get(cache, key, key_len, buf, buf_len);
 	op_prep(cache, &op, KCACHE_OP_GET, key, key_len);
 	kcache_op_buf(&op, buf, buf_len);
 	return op_run(cache, &op);
@@ -15,6 +17,12 @@ ssize_t kcache_get_alloc(struct kcache *cache, const void *key, size_t key_len, 
 {
 	struct kcache_op op;
 
+	if (cache->counters) {
+		ssize_t len = kcache_local_get_alloc(cache, key, key_len, 0, value);
+
+		if (len != LOCAL_PASS)
+			return len;
+	}
 	op_prep(cache, &op, KCACHE_OP_GET, key, key_len);
 	return kcache_exec_alloc(cache, &op, value);
 }

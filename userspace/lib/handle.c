@@ -39,7 +39,7 @@ static int open_node(struct kcache *cache, const char *name, unsigned int flags)
 	return err ? err : open_path(cache, path, flags);
 }
 
-static int check_abi(struct kcache *cache)
+static int check_abi(struct kcache *cache, uint64_t *features)
 {
 	struct kcache_info info;
 	int err = kcache_info(cache, &info);
@@ -47,6 +47,7 @@ static int check_abi(struct kcache *cache)
 	/* Some other drivers say EINVAL to an ioctl that they do not know. */
 	if (err)
 		return err == -EINVAL ? -ENOTTY : err;
+	*features = info.features;
 	return info.abi_version == KCACHE_ABI_VERSION ? 0 : -EPROTONOSUPPORT;
 }
 
@@ -54,6 +55,7 @@ int kcache_open(const char *name, const struct kcache_options *options, struct k
 {
 	struct kcache_options known;
 	struct kcache *opened;
+	uint64_t features;
 	int err;
 
 	*cache = NULL;
@@ -71,7 +73,9 @@ int kcache_open(const char *name, const struct kcache_options *options, struct k
 	*opened = (struct kcache){ .fd = -1, .db = (uint8_t)known.db };
 	err = open_node(opened, name ? name : "default", known.flags);
 	if (!err)
-		err = check_abi(opened);
+		err = check_abi(opened, &features);
+	if (!err && known.local_bytes && features & KCACHE_FEATURE_STAMPS)
+		err = kcache_local_init(opened, known.local_bytes);
 	if (err) {
 		kcache_close(opened);
 		return err;
@@ -84,6 +88,7 @@ void kcache_close(struct kcache *cache)
 {
 	if (!cache)
 		return;
+	kcache_local_exit(cache);
 	if (cache->fd >= 0)
 		close(cache->fd);
 	free(cache);

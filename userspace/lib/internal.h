@@ -3,7 +3,6 @@
 #ifndef KCACHE_INTERNAL_H
 #define KCACHE_INTERNAL_H
 
-#include <errno.h>
 #include <stdbool.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>

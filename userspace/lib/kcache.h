@@ -8,6 +8,7 @@
 #ifndef KCACHE_H
 #define KCACHE_H
 
+#include <errno.h>
 #include <linux/kcache.h>
 #include <stddef.h>
 #include <stdint.h>

@@ -1,0 +1,210 @@
+# SPDX-License-Identifier: MIT
+"""The cache that the processes of one Linux host share without a daemon.
+
+Keys and values are bytes; a str goes in as UTF-8. Times are seconds or timedeltas. A miss or an
+unmet condition is a result, and any other refusal is an OSError.
+"""
+
+import enum
+import errno
+import math
+import os
+import select
+import time
+from collections.abc import Callable, Iterator, Mapping
+from datetime import timedelta
+from typing import Final, NamedTuple, Self, TypeVar
+
+from . import _native as abi
+
+__all__ = ["Cache", "Cause", "Entry", "Event"]
+
+Data = str | bytes
+Time = float | timedelta
+_Key = TypeVar("_Key", bound=Data)
+_Value = TypeVar("_Value", bound=Data)
+
+# The fields of a reply.
+_RESULT: Final = 0
+_BYTES: Final = 1
+_NUMBER: Final = 4
+_SIZE: Final = 5
+
+_INT64_MAX = 2**63 - 1
+
+
+class Entry(NamedTuple):
+    value: bytes
+    version: int
+    ttl: float
+    """Seconds left; math.inf without a TTL."""
+
+
+class Cause(enum.IntFlag):
+    SET = abi.CAUSE_SET
+    TTL = abi.CAUSE_TTL
+    DEL = abi.CAUSE_DEL
+    EXPIRE = abi.CAUSE_EXPIRE
+    EVICT = abi.CAUSE_EVICT
+    FLUSH = abi.CAUSE_FLUSH
+    OVERFLOW = abi.CAUSE_OVERFLOW
+
+
+class Event(NamedTuple):
+    cause: Cause
+    key: bytes
+
+
+def _ms(span: Time | None) -> int:
+    """Any positive time is at least a millisecond."""
+    if span is None or span == math.inf:
+        return abi.NO_TTL
+    seconds = span.total_seconds() if isinstance(span, timedelta) else span
+    return round(seconds * 1000) or int(seconds > 0)
+
+
+def _seconds(ttl_ms: int) -> float:
+    return math.inf if ttl_ms == abi.NO_TTL else ttl_ms / 1000
+
+
+def _span_ms(span: Time, least: int) -> int:
+    ms = _ms(span)
+    if ms < 0:
+        raise ValueError(f"{span} is not a finite time of zero or more")
+    return max(ms, least)
+
+
+class Cache(abi.Handle):
+    """A handle on one database of a cache. Threads and forked children may share it."""
+
+    def __init__(self, name: str | os.PathLike[str] = "default", *, db: int = 0,
+                 read_only: bool = False, local_bytes: int = 0) -> None:
+        path = os.fspath(name)
+        try:
+            self._open(path, db, read_only, local_bytes)
+        except FileNotFoundError:
+            raise FileNotFoundError(errno.ENOENT, "no such cache (load the kcache module, "
+                                    "and see `kcache create`)", path) from None
+        except PermissionError as error:
+            raise PermissionError(error.errno, "the mode of the cache's node keeps this user out",
+                                  path) from None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __contains__(self, key: Data) -> bool:
+        return not self._exec(abi.OP_STAT, key)[_RESULT]
+
+    def entry(self, key: Data) -> Entry | None:
+        """The value with its version, for `if_version`, and its TTL."""
+        _, value, version, ttl_ms, _, _ = self._exec(abi.OP_GET, key)
+        return None if value is None else Entry(value, version, _seconds(ttl_ms))
+
+    def set(self, key: Data, value: Data, ttl: Time | None = None, *, nx: bool = False,
+            xx: bool = False, keep_ttl: bool = False, if_version: int | None = None) -> bool:
+        """Store the value. False if a condition is not met; a missing key has version 0."""
+        flags = 0
+        if nx or xx or keep_ttl or if_version is not None:
+            flags = ((nx and abi.F_NX) | (xx and abi.F_XX) | (keep_ttl and abi.F_KEEP_TTL)
+                     | (if_version is not None and abi.F_IF_VERSION))
+        return not self._exec(abi.OP_SET, key, flags, _ms(ttl), value, if_version or 0)[_RESULT]
+
+    def set_many(self, items: Mapping[_Key, _Value], ttl: Time | None = None) -> None:
+        """Not a transaction: after an error, any of the items may have been stored."""
+        self._set_many(tuple(items), tuple(items.values()), _ms(ttl))
+
+    def swap(self, key: Data, value: Data, ttl: Time | None = None) -> bytes | None:
+        """Store the value and return the one that it replaces."""
+        return self._exec(abi.OP_SET, key, abi.F_GET, _ms(ttl), value)[_BYTES]
+
+    def pop(self, key: Data) -> bytes | None:
+        return self._exec(abi.OP_DEL, key, abi.F_GET)[_BYTES]
+
+    def delete(self, key: Data, *, if_version: int | None = None) -> bool:
+        flags = abi.F_ASYNC | (if_version is not None and abi.F_IF_VERSION)
+        return not self._exec(abi.OP_DEL, key, flags, 0, b"", if_version or 0)[_RESULT]
+
+    def delete_prefix(self, prefix: Data) -> int:
+        return self._exec(abi.OP_DEL_PREFIX, prefix)[_NUMBER]
+
+    def flush(self) -> None:
+        """Remove every key of this database."""
+        self._exec(abi.OP_FLUSH, b"", abi.F_ASYNC)
+
+    def expire(self, key: Data, ttl: Time | None) -> bool:
+        """Give the key a TTL, or none. Zero or less deletes it. False if there is no such key."""
+        ttl_ms = _ms(ttl)
+        if ttl_ms == abi.NO_TTL:
+            return self._exec(abi.OP_PERSIST, key)[_RESULT] != -errno.ENOENT
+        return not self._exec(abi.OP_EXPIRE, key, 0, ttl_ms)[_RESULT]
+
+    def ttl(self, key: Data) -> float | None:
+        """Seconds left: math.inf without a TTL, None without the key."""
+        result, _, _, ttl_ms, _, _ = self._exec(abi.OP_STAT, key)
+        return None if result else _seconds(ttl_ms)
+
+    def incr(self, key: Data, by: int = 1, ttl: Time | None = None, *, xx: bool = False,
+             minimum: int = -_INT64_MAX - 1, maximum: int = _INT64_MAX) -> int | None:
+        """The sum; None, and no change, past a bound or if `xx` finds no key.
+
+        `ttl` applies only if the key is created.
+        """
+        result, _, _, _, total, _ = self._exec(abi.OP_INCR, key, abi.F_BOUNDS | (xx and abi.F_XX),
+                                               _ms(ttl), b"", 0, by, minimum, maximum)
+        return None if result else total
+
+    def append(self, key: Data, value: Data, ttl: Time | None = None) -> int:
+        """The new length. `ttl` applies only if the key is created."""
+        return self._exec(abi.OP_APPEND, key, 0, _ms(ttl), value)[_SIZE]
+
+    def rename(self, key: Data, new_key: Data, *, nx: bool = False) -> bool:
+        return not self._exec(abi.OP_RENAME, key, nx and abi.F_NX, 0, new_key)[_RESULT]
+
+    def scan(self, prefix: Data = b"") -> Iterator[bytes]:
+        """Every key with the prefix that is there throughout, some perhaps twice."""
+        cursor, keys = self._scan(prefix, 0)
+        yield from keys
+        while cursor:
+            cursor, keys = self._scan(prefix, cursor)
+            yield from keys
+
+    def fetch(self, key: Data, compute: Callable[[], Data], ttl: Time | None = None, *,
+              hold: Time = 30, wait: Time = 120, refresh: Time = 0) -> bytes:
+        """The key's value. Of all who miss together, one calls `compute` and the rest wait.
+
+        A waiter takes over if that one fails, dies or has had `hold`; it raises TimeoutError after
+        `wait`. In the last `refresh` of the key's life, one caller computes while the others read.
+        """
+        wait_ms = _span_ms(wait, 1)
+        give_up = time.monotonic() + wait_ms / 1000
+        while (value := self._fetch(key, compute, _ms(ttl), _span_ms(hold, 1), wait_ms,
+                                    _span_ms(refresh, 0))) is None:
+            wait_ms = max(_ms(give_up - time.monotonic()), 1)
+        return value
+
+    def subscribe(self, prefix: Data = b"", causes: Cause = Cause(abi.CAUSE_ALL)) -> None:
+        """Collect this database's changes from now on, for `events`. Once a handle."""
+        self._subscribe(prefix, causes)
+
+    def events(self, timeout: Time | None = None) -> list[Event]:
+        """The next changes; none if `timeout` passes first."""
+        found = self._events()
+        if not found:
+            poll = select.poll()
+            poll.register(self, select.POLLIN)
+            poll.poll(None if timeout is None else _span_ms(timeout, 0))
+            found = self._events()
+        return [Event(Cause(cause), key) for cause, key in found]
+
+    def stats(self) -> dict[str, float]:
+        return {name: float(text) if "." in text else int(text)
+                for name, text in self._lines(abi.REPORT_STATS).items()}
+
+    def settings(self) -> dict[str, str]:
+        return self._lines(abi.REPORT_SETTINGS)
+
+    def _lines(self, report: int) -> dict[str, str]:
+        return {words[0]: words[1] for words in map(str.split, self._report(report).splitlines())}

@@ -1,0 +1,51 @@
+# SPDX-License-Identifier: MIT
+from collections.abc import Callable, Iterable
+
+NO_TTL: int
+OP_GET: int
+OP_STAT: int
+OP_SET: int
+OP_DEL: int
+OP_EXPIRE: int
+OP_PERSIST: int
+OP_INCR: int
+OP_APPEND: int
+OP_RENAME: int
+OP_DEL_PREFIX: int
+OP_FLUSH: int
+F_NX: int
+F_XX: int
+F_IF_VERSION: int
+F_KEEP_TTL: int
+F_GET: int
+F_BOUNDS: int
+F_ASYNC: int
+CAUSE_SET: int
+CAUSE_TTL: int
+CAUSE_DEL: int
+CAUSE_EXPIRE: int
+CAUSE_EVICT: int
+CAUSE_FLUSH: int
+CAUSE_OVERFLOW: int
+CAUSE_ALL: int
+REPORT_STATS: int
+REPORT_SETTINGS: int
+
+class Handle:
+    def get(self, key: str | bytes, /) -> bytes | None: ...
+    def get_many(self, keys: Iterable[str | bytes], /) -> list[bytes | None]: ...
+    def fileno(self) -> int: ...
+    def close(self) -> None: ...
+    def _open(self, name: str, db: int, read_only: bool, local_bytes: int, /) -> int: ...
+    # The reply: result, bytes, version, ttl_ms, number, size.
+    def _exec(self, opcode: int, key: str | bytes, flags: int = ..., ttl_ms: int = ...,
+              value: str | bytes = ..., version: int = ..., by: int = ..., low: int = ...,
+              high: int = ..., /) -> tuple[int, bytes | None, int, int, int, int]: ...
+    def _set_many(self, keys: tuple[str | bytes, ...], values: tuple[str | bytes, ...],
+                  ttl_ms: int, /) -> None: ...
+    def _fetch(self, key: str | bytes, compute: Callable[[], str | bytes], ttl_ms: int,
+               hold_ms: int, wait_ms: int, refresh_ms: int, /) -> bytes | None: ...
+    def _scan(self, prefix: str | bytes, cursor: int, /) -> tuple[int, list[bytes]]: ...
+    def _subscribe(self, prefix: str | bytes, causes: int, /) -> int: ...
+    def _events(self) -> list[tuple[int, bytes]]: ...
+    def _report(self, kind: int, /) -> str: ...

@@ -1,0 +1,51 @@
+# SPDX-License-Identifier: MIT
+#
+#   make bench         kcache and its peers in guests: instruction counts, then wall-clock figures
+#                      (CASES="get expiry" for some counts alone; TRACES=FOLDER replays those too)
+#   make bench-docs    puts the output of the last whole run into docs/performance.md and its chart
+
+INSTALLED += kcache-bench
+kcache-bench_SRCS := $(wildcard userspace/bench/*.c)
+kcache-bench_LIBS := -llmdb -lm
+PACKAGES += liblmdb-dev
+
+BENCH_RESULTS := $(BUILD)/bench
+BENCH_GUEST = $(VM_RUN) --kernel $(KERNEL) --mem 3072 --timeout 3600
+# Not from the installed packages redis-server and memcached, which would start services on the host.
+BENCH_SERVERS := $(BUILD)/bench-servers
+bench_servers = $(addprefix --copy ,$(BENCH_SERVERS)/redis-server $(BENCH_SERVERS)/memcached \
+	$(shell command -v valkey-server))
+
+# $(call bench_into,FILE,COMMAND) shows the output and keeps it, if the command succeeds.
+bench_into = bash -o pipefail -c '$2 | tee $(BENCH_RESULTS)/$1.part' && \
+	mv $(BENCH_RESULTS)/$1.part $(BENCH_RESULTS)/$1
+
+.PHONY: bench bench-counts bench-wall bench-traces bench-docs
+bench:
+	@$(MAKE) -j1 bench-counts $(if $(CASES),,bench-wall) $(if $(TRACES),bench-traces)
+
+bench-counts: $(BENCH_SERVERS)/memcached | $(BENCH_RESULTS)
+	@$(call bench_into,$(if $(CASES),some,counts).txt,$(BENCH_GUEST) --count $(bench_servers) \
+		-- kcache-bench run --peers all $(CASES))
+
+bench-wall: $(BENCH_SERVERS)/memcached | $(BENCH_RESULTS)
+	@$(call bench_into,wall.txt,$(BENCH_GUEST) $(bench_servers) -- kcache-bench run --peers all wall)
+
+bench-traces: | $(BENCH_RESULTS)
+	@$(call bench_into,traces.txt,$(BENCH_GUEST) --copy userspace/bench/replay-traces \
+		--share "$(abspath $(TRACES))" -- ./replay-traces "$(abspath $(TRACES))")
+
+bench-docs:
+	$(Q)userspace/bench/render docs/performance.md $(wildcard $(addprefix $(BENCH_RESULTS)/,counts.txt wall.txt traces.txt))
+
+$(BENCH_RESULTS):
+	@mkdir -p $@
+
+# Redis is one program under several names. The two libraries are for memcached.
+$(BENCH_SERVERS)/memcached:
+	@scripts/need-packages redis-tools libevent-2.1-7 libsasl2-2
+	@rm -rf $(@D) && mkdir -p $(@D)
+	$(Q)cp /usr/bin/redis-check-rdb $(@D)/redis-server
+	$(Q)cd $(@D) && apt-get -qq -o APT::Sandbox::User="$$(id -un)" download memcached && \
+		dpkg-deb -x memcached_*.deb package && \
+		mv package/usr/bin/memcached . && rm -r package memcached_*.deb

@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: MIT */
+#ifndef BENCH_REPLAY_H
+#define BENCH_REPLAY_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* Requests, each a key's id as a little-endian 32-bit number. */
+struct trace {
+	uint32_t *ids;
+	size_t count;
+};
+
+/* @path is "-" for standard input. */
+struct trace read_trace(const char *path);
+/* Look each key up and store it on a miss, in a cache where about @keys fit. */
+void replay(struct trace trace, const char *policy, uint64_t keys);
+
+#endif

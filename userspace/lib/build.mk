@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 
 libkcache_SRCS := $(wildcard userspace/lib/*.c)
-libkcache_CFLAGS := -fPIC -fno-semantic-interposition
+libkcache_CFLAGS := -fPIC -fno-plt -fno-semantic-interposition
 $(eval $(call objects,libkcache))
 
 LIBRARIES := $(if $(libkcache_SRCS),$(LIBKCACHE) $(LIBKCACHE_SO) $(BUILD)/libkcache.so)

@@ -2,15 +2,21 @@
 /* Reading a whole value. */
 #include "internal.h"
 
-ssize_t kcache_get(struct kcache *cache, const void *key, size_t key_len, void *buf, size_t buf_len)
+never_inline ssize_t kcache_kernel_get(struct kcache *cache, const void *key, size_t key_len,
+				       void *buf, size_t buf_len)
 {
 	struct kcache_op op;
 
-	if (cache->counters)
-		return kcache_local_get(cache, key, key_len, buf, buf_len);
 	op_prep(cache, &op, KCACHE_OP_GET, key, key_len);
 	kcache_op_buf(&op, buf, buf_len);
 	return op_run(cache, &op);
+}
+
+ssize_t kcache_get(struct kcache *cache, const void *key, size_t key_len, void *buf, size_t buf_len)
+{
+	if (cache->counters)
+		return kcache_local_get(cache, key, key_len, buf, buf_len);
+	return kcache_kernel_get(cache, key, key_len, buf, buf_len);
 }
 
 ssize_t kcache_get_alloc(struct kcache *cache, const void *key, size_t key_len, void **value)

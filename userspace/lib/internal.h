@@ -10,9 +10,6 @@
 #include "kcache.h"
 #include "store.h"
 
-#define likely(condition)	__builtin_expect(!!(condition), 1)
-#define unlikely(condition)	__builtin_expect(!!(condition), 0)
-
 /* Values up to this length are first read onto the stack. */
 #define STACK_VALUE_MAX		4096
 
@@ -38,6 +35,9 @@ void *kcache_dup_value(const void *bytes, size_t len);
 
 int kcache_local_init(struct kcache *cache, size_t budget);
 void kcache_local_exit(struct kcache *cache);
+/* kcache_get() from the kernel, and through local copies. */
+ssize_t kcache_kernel_get(struct kcache *cache, const void *key, size_t key_len,
+			  void *buf, size_t buf_len);
 ssize_t kcache_local_get(struct kcache *cache, const void *key, size_t key_len,
 			 void *buf, size_t buf_len);
 /* As kcache_get_alloc(), or LOCAL_PASS; always that in the last @margin_ms of a key's life. */

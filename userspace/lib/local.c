@@ -62,7 +62,7 @@ void kcache_local_exit(struct kcache *cache)
 
 static always_inline bool one_in(uint32_t odds)
 {
-	static __thread uint32_t state __attribute__((tls_model("initial-exec")));
+	static __thread uint32_t state;
 
 	state = state * 1664525 + 1013904223;
 	return state > UINT32_MAX - UINT32_MAX / odds;
@@ -99,6 +99,11 @@ static always_inline bool stamp_current(const uint64_t *counters, uint64_t stamp
 	return KCACHE_STAMP(stripe, sum) == stamp;
 }
 
+static never_inline bool before_wall_deadline(const struct validity *validity)
+{
+	return wall_ns_since(validity->second) < validity->wall_us * 1000ULL;
+}
+
 static always_inline bool still_valid(const struct kcache *cache, const struct validity *validity,
 				      uint64_t margin_ns)
 {
@@ -107,10 +112,8 @@ static always_inline bool still_valid(const struct kcache *cache, const struct v
 		return false;
 	if (!validity->deadline_ns)
 		return true;
-	if (clock_ns(CLOCK_BOOTTIME) + margin_ns >= validity->deadline_ns)
-		return false;
-	return likely(!validity->wall_us) ||
-	       wall_ns_since(validity->second) < validity->wall_us * 1000ULL;
+	return clock_ns(CLOCK_BOOTTIME) + margin_ns < validity->deadline_ns &&
+	       (likely(!validity->wall_us) || before_wall_deadline(validity));
 }
 
 static always_inline enum verdict look_up(const struct kcache *cache, const void *key,
@@ -175,15 +178,14 @@ static int get_and_keep(struct kcache *cache, struct kcache_op *op, const void *
 }
 
 /* Out of line, so that a hit does not pay for its stack frame. */
-static __attribute__((noinline)) ssize_t get_missed(struct kcache *cache, const void *key,
-						    size_t key_len, void *buf, size_t buf_len,
-						    enum verdict verdict)
+static never_inline ssize_t get_into_and_keep(struct kcache *cache, const void *key, size_t key_len,
+					      void *buf, size_t buf_len, enum verdict verdict)
 {
 	struct kcache_op op;
 
 	op_prep(cache, &op, KCACHE_OP_GET, key, key_len);
 	kcache_op_buf(&op, buf, buf_len);
-	return verdict == PASS ? op_run(cache, &op) : get_and_keep(cache, &op, key, verdict, NULL);
+	return get_and_keep(cache, &op, key, verdict, NULL);
 }
 
 ssize_t kcache_local_get(struct kcache *cache, const void *key, size_t key_len,
@@ -195,12 +197,11 @@ ssize_t kcache_local_get(struct kcache *cache, const void *key, size_t key_len,
 	/* A key that lies in the buffer would not outlast the value's arrival. */
 	if (likely((uintptr_t)key + key_len - 1 - (uintptr_t)buf >= buf_len + key_len - 1))
 		verdict = look_up(cache, key, key_len, 0, &view);
-	if (likely(verdict == SERVE)) {
-		if (likely(view.value_len <= buf_len && copy_out(&view, key_len, buf)))
-			return (ssize_t)view.value_len;
-		verdict = PASS;
-	}
-	return get_missed(cache, key, key_len, buf, buf_len, verdict);
+	if (unlikely(verdict == ADMIT || verdict == RENEW))
+		return get_into_and_keep(cache, key, key_len, buf, buf_len, verdict);
+	if (likely(verdict == SERVE && view.value_len <= buf_len && copy_out(&view, key_len, buf)))
+		return (ssize_t)view.value_len;
+	return kcache_kernel_get(cache, key, key_len, buf, buf_len);
 }
 
 ssize_t kcache_local_get_alloc(struct kcache *cache, const void *key, size_t key_len,

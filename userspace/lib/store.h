@@ -16,8 +16,11 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "compiler.h"
+
 #define BUCKET_SLOTS	8
 #define COPY_ALIGN	8
+#define GOLDEN_RATIO	0x9e3779b97f4a7c15ULL
 #define EACH_BYTE	0x0101010101010101ULL
 
 /* For how long a copy may be served. The store only keeps it. */
@@ -62,7 +65,7 @@ struct store {
 
 /* What a lookup saw. All that comes from @copy is in doubt until view_holds(). */
 struct view {
-	uint64_t hash;
+	uint32_t hash;
 	struct bucket *bucket;
 	uint64_t sequence;
 	unsigned int slot;
@@ -80,10 +83,6 @@ void kcache_store_put(const struct store *store, const void *key, size_t key_len
 		      const void *value, size_t value_len, const struct validity *validity);
 
 #pragma GCC visibility pop
-
-#define always_inline	inline __attribute__((always_inline))
-#define read_once(place)	__atomic_load_n(&(place), __ATOMIC_RELAXED)
-#define write_once(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELAXED)
 
 static always_inline uint64_t word_at(const char *bytes)
 {
@@ -108,33 +107,34 @@ static always_inline uint64_t short_word(const char *bytes, size_t len)
 
 static always_inline uint64_t hash_mix(uint64_t hash)
 {
-	hash *= 0x9e3779b97f4a7c15ULL;
+	hash *= GOLDEN_RATIO;
 	return hash ^ hash >> 32;
 }
 
 /* It need not resist attack: keys that collide only lose their copies. */
-static always_inline uint64_t key_hash(uint64_t seed, const char *key, size_t len)
+static always_inline uint32_t key_hash(uint64_t seed, const char *key, size_t len)
 {
 	uint64_t hash = seed + len;
 
-	if (len < 8)
-		return hash_mix(hash_mix(hash ^ short_word(key, len)));
+	if (unlikely(len < 8))
+		return hash_mix(hash ^ short_word(key, len)) * GOLDEN_RATIO >> 32;
 	hash = hash_mix(hash ^ word_at(key));
 	for (size_t at = 8; at + 8 < len; at += 8)
 		hash = hash_mix(hash ^ word_at(key + at));
-	return hash_mix(hash_mix(hash ^ word_at(key + len - 8)));
+	return hash_mix(hash ^ word_at(key + len - 8)) * GOLDEN_RATIO >> 32;
 }
 
 static always_inline bool keys_equal(const char *a, const char *b, size_t len)
 {
-	if (len < 8)
+	if (unlikely(len < 8))
 		return short_word(a, len) == short_word(b, len);
-	if (len > 16)
-		return !memcmp(a, b, len);
+	for (size_t at = 8; at + 8 < len; at += 8)
+		if (word_at(a + at) != word_at(b + at))
+			return false;
 	return word_at(a) == word_at(b) && word_at(a + len - 8) == word_at(b + len - 8);
 }
 
-static always_inline uint8_t hash_tag(uint64_t hash)
+static always_inline uint8_t hash_tag(uint32_t hash)
 {
 	return (uint8_t)hash | 0x80;
 }
@@ -169,7 +169,7 @@ static always_inline bool store_find(const struct store *store, const void *key,
 	uint64_t matches;
 
 	view->hash = key_hash(store->seed, key, key_len);
-	view->bucket = &store->buckets[(view->hash >> 32) * store->bucket_count >> 32];
+	view->bucket = &store->buckets[(uint64_t)view->hash * store->bucket_count >> 32];
 	/* An odd count then never matches. */
 	view->sequence = __atomic_load_n(&view->bucket->sequence, __ATOMIC_ACQUIRE) & ~1ULL;
 	matches = zero_bytes(read_once(view->bucket->tags) ^ hash_tag(view->hash) * EACH_BYTE);

@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: MIT */
+/* Short names for the compiler's extensions. */
+#ifndef KCACHE_COMPILER_H
+#define KCACHE_COMPILER_H
+
+#define always_inline			inline __attribute__((__always_inline__))
+#define never_inline			__attribute__((__noinline__))
+#define likely(condition)		__builtin_expect(!!(condition), 1)
+#define unlikely(condition)		__builtin_expect(!!(condition), 0)
+#define read_once(place)		__atomic_load_n(&(place), __ATOMIC_RELAXED)
+#define write_once(place, value)	__atomic_store_n(&(place), value, __ATOMIC_RELAXED)
+
+#endif /* KCACHE_COMPILER_H */

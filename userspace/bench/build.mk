@@ -24,11 +24,11 @@ bench_into = bash -o pipefail -c '$2 | tee $(BENCH_RESULTS)/$1.part' && \
 bench:
 	@$(MAKE) -j1 bench-counts $(if $(CASES),,bench-wall) $(if $(TRACES),bench-traces)
 
-bench-counts: $(BENCH_SERVERS)/memcached | $(BENCH_RESULTS)
+bench-counts: $(BENCH_SERVERS) | $(BENCH_RESULTS)
 	@$(call bench_into,$(if $(CASES),some,counts).txt,$(BENCH_GUEST) --count $(bench_servers) \
 		-- kcache-bench run --peers all $(CASES))
 
-bench-wall: $(BENCH_SERVERS)/memcached | $(BENCH_RESULTS)
+bench-wall: $(BENCH_SERVERS) | $(BENCH_RESULTS)
 	@$(call bench_into,wall.txt,$(BENCH_GUEST) $(bench_servers) -- kcache-bench run --peers all wall)
 
 bench-traces: | $(BENCH_RESULTS)
@@ -42,10 +42,10 @@ $(BENCH_RESULTS):
 	@mkdir -p $@
 
 # Redis is one program under several names. The two libraries are for memcached.
-$(BENCH_SERVERS)/memcached:
+$(BENCH_SERVERS):
 	@scripts/need-packages redis-tools libevent-2.1-7 libsasl2-2
-	@rm -rf $(@D) && mkdir -p $(@D)
-	$(Q)cp /usr/bin/redis-check-rdb $(@D)/redis-server
-	$(Q)cd $(@D) && apt-get -qq -o APT::Sandbox::User="$$(id -un)" download memcached && \
-		dpkg-deb -x memcached_*.deb package && \
-		mv package/usr/bin/memcached . && rm -r package memcached_*.deb
+	@rm -rf $@.part && mkdir -p $@.part
+	$(Q)cp /usr/bin/redis-check-rdb $@.part/redis-server
+	$(Q)cd $@.part && apt-get -qq -o APT::Sandbox::User="$$(id -un)" download memcached && \
+		dpkg-deb --fsys-tarfile memcached_*.deb | tar x --strip-components 3 ./usr/bin/memcached
+	@rm $@.part/*.deb && mv $@.part $@

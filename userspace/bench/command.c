@@ -118,15 +118,16 @@ static void time_large_value(size_t len)
 void bench_command(void)
 {
 	uint64_t keys = scaled(WORKLOAD_KEYS);
+	const char *value = TEXT_100;
 	char long_key[KCACHE_KEY_MAX + 1] = "";
 	struct bytes none = TEXT(""), listing = { NULL, keys * (KEY_LEN + 1) };
 
 	memset(long_key, 'k', KCACHE_KEY_MAX);
 	time_best("true", (const char *[]){ "true", NULL }, none, none);
-	time_best("set", KCACHE("set", "key", TEXT_100), none, none);
-	time_best("get", KCACHE("get", "key"), none, TEXT(TEXT_100));
+	time_best("set", KCACHE("set", "key", value), none, none);
+	time_best("get", KCACHE("get", "key"), none, TEXT(value));
 	time_best("miss", KCACHE("get", "absent"), none, none);
-	time_best("set-long-key", KCACHE("set", long_key, TEXT_100), none, none);
+	time_best("set-long-key", KCACHE("set", long_key, value), none, none);
 	time_large_value(MIB);
 	if (!quick)
 		time_large_value(64 * MIB);

@@ -75,7 +75,7 @@ static void create_own(void)
 	if (result == -ENXIO)
 		errx(EXIT_ERROR, "the module is not loaded: run 'modprobe kcache'");
 	if (result == -EACCES || result == -EPERM)
-		errx(EXIT_ERROR, "only root can create a scratch cache: --cache names an empty one");
+		errx(EXIT_ERROR, "only root can create a cache: name an empty one with --cache");
 	must(result, "cannot create a scratch cache");
 }
 

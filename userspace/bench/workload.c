@@ -4,8 +4,8 @@
 #include "figure.h"
 #include "records.h"
 
-/* The library's room for one local copy of a record. */
-#define LOCAL_COPY	192
+/* The library's room for one local copy of a record, with its share of the index. */
+#define LOCAL_COPY	166
 
 static const struct workload {
 	const char *name;

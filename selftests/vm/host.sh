@@ -43,6 +43,7 @@ extract_kernel() {
 		virtio_pci virtio_blk virtio_console |
 		awk '$1 == "insmod" && !seen[$2]++ { print $2 }' |
 		while read -r module; do
-			xz -dcf "$module" >"$folder/drivers/$((order++)).ko"
+			order=$((order + 1))
+			xz -dcf "$module" >"$folder/drivers/$order.ko"
 		done
 }

@@ -23,6 +23,10 @@ guest --copy "$scratch/a folder" -- cat 'a folder/noise' | { sleep 3 && cat; } >
 check "a slow reader gets every byte of a copied file" cmp "$scratch/out" "$scratch/a folder/noise"
 expect "a shared program has its libraries" 0 '*GNU bash*' guest --share /bin/bash -- /bin/bash --version
 
+for kernel in 6.1 6.12; do
+	equal "$kernel has two CPUs" 2 "$(guest --kernel $kernel -- nproc)"
+done
+
 uuid() {
 	guest -- cat /proc/sys/kernel/random/uuid
 }

@@ -1,4 +1,13 @@
 # SPDX-License-Identifier: MIT
 
 INSTALLED += kcache
+PACKAGES += nettle-dev
 kcache_SRCS += $(wildcard userspace/cli/*.c)
+# Only `kcache run` hashes, but every verb would pay for loading the shared library.
+kcache_LIBS += -l:libnettle.a
+
+# For containers. Its own account.c takes the place of the archive's.
+EXTRA_PROGRAMS += kcache-static
+kcache-static_SRCS = $(kcache_SRCS) userspace/common/account.c
+kcache-static_CFLAGS = $(kcache_CFLAGS) -DKCACHE_STATIC
+kcache-static_LIBS = -static $(kcache_LIBS)

@@ -6,7 +6,10 @@
 
 /* Every verb, in the order of --help. NAME stands for a `const struct verb NAME_verb`. */
 #define FOR_EACH_VERB(X) \
-	X(list) \
+	X(get) X(set) X(del) X(unlink) X(exists) X(expire) X(persist) X(ttl) X(pttl) \
+	X(incr) X(decr) X(append) X(getset) X(getdel) X(getex) X(peek) X(range) X(size) \
+	X(version) X(rename) X(scan) X(random) X(flush) X(pipe) X(run) X(watch) \
+	X(stats) X(top) X(config) X(create) X(destroy) X(list) X(doctor) \
 	/* end */
 
 #define DECLARE_VERB(name) extern const struct verb name##_verb;

@@ -8,7 +8,7 @@
 #include "fail.h"
 
 static bool holding;
-static char held[1024];
+static char held[COMPLAINT_MAX];
 
 void complain(const char *format, ...)
 {

@@ -17,6 +17,8 @@ enum {
 void complain(const char *format, ...) __attribute__((format(printf, 1, 2)));
 #define fail(...) (complain(__VA_ARGS__), EXIT_ERROR)
 
+#define COMPLAINT_MAX 1024
+
 /* While @hold is true, a message is not printed but kept for last_complaint(). One thread only. */
 void hold_complaints(bool hold);
 const char *last_complaint(void);

@@ -2,6 +2,7 @@
 /* kcache config save: the file changes only where it differs from the running caches. */
 #include <errno.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>

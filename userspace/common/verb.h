@@ -66,6 +66,9 @@ struct call {
 	struct kcache *cache;	/* see call_cache() */
 };
 
+/* What messages call the program: "kcache", unless it sets another name. */
+extern const char *verb_program;
+
 /*
  * Fill in @call from @words, which become its arguments. @call->options must have
  * room for @count. @verbs ends in NULL. The verb stays NULL for a bare --help.

@@ -14,6 +14,8 @@
 #include "suggest.h"
 #include "verb.h"
 
+const char *verb_program = "kcache";
+
 enum { CACHE, DB, HELP };
 
 static const struct verb_option shared_options[] = {
@@ -205,8 +207,8 @@ static int take_option(struct parser *parser, const struct word *word)
 		if (!verb || is_long || verb->takes_command || find_option(own, text + 1))
 			return unknown_option(verb, text);
 	} else if (!strcmp(text, "--help")) {
-		return fail("for help, run kcache %s --help; if it is the value, put -- before it",
-			    verb->name);
+		return fail("for help, run %s %s --help; if it is the value, put -- before it",
+			    verb_program, verb->name);
 	}
 	if (!parser->doubtful)
 		parser->doubtful = text;
@@ -233,8 +235,11 @@ static int take_verb(struct call *call, const struct verb *const *verbs, const s
 
 	for (verb = verbs; *verb; verb++)
 		consider(&names, (*verb)->name);
-	return fail("unknown verb %s%s", quoted_bytes(word->text, word->len),
-		    did_you_mean(&names, "", "; kcache --help lists them"));
+	if (*names.best)
+		return fail("unknown verb %s; did you mean %s?", quoted_bytes(word->text, word->len),
+			    names.best);
+	return fail("unknown verb %s; %s --help lists them", quoted_bytes(word->text, word->len),
+		    verb_program);
 }
 
 static int check_count(const struct parser *parser)
@@ -254,7 +259,8 @@ static int check_count(const struct parser *parser)
 			    quoted(call->args[verb->max_args].text),
 			    verb->value_arg ? "; quote a value with spaces, and write options as in --ttl 5m" : "");
 	if (call->arg_count < verb->min_args)
-		return fail("%s needs %s; see kcache %s --help", verb->name, verb->usage, verb->name);
+		return fail("%s needs %s; see %s %s --help", verb->name, verb->usage, verb_program,
+			    verb->name);
 	return EXIT_DONE;
 }
 
@@ -285,5 +291,7 @@ int parse_call(const struct verb *const *verbs, struct word *words, size_t count
 	}
 	if (call->wants_help)
 		return EXIT_DONE;
-	return call->verb ? check_count(&parser) : fail("a verb is missing; kcache --help lists them");
+	if (!call->verb)
+		return fail("a verb is missing; %s --help lists them", verb_program);
+	return check_count(&parser);
 }

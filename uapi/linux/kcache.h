@@ -15,7 +15,8 @@
  *
  * Each cache is a character device, /dev/kcache/NAME. A descriptor that is
  * open for reading may do whatever changes no key. Changing keys and taking
- * leases need one that is open for reading and writing.
+ * leases need one that is open for reading and writing. Opening for writing
+ * alone is refused (EACCES).
  *
  * Layouts are the same for 32-bit and 64-bit callers; pointers are __u64.
  * Structures grow at their end, and the ioctl number carries the caller's
@@ -105,7 +106,8 @@
  * @KCACHE_OP_DEL: Remove the key and free it in the caller.
  *	Flags: IF_VERSION, GET, and ASYNC, which makes it Redis's UNLINK.
  * @KCACHE_OP_EXPIRE: Give the key the TTL @ttl_ms. A deadline that is not in
- *	the future deletes it. Flags: NX, XX, GT, LT, ABSTIME, JITTER, GET.
+ *	the future deletes it. %KCACHE_NO_TTL is refused (ETIME).
+ *	Flags: NX, XX, GT, LT, ABSTIME, JITTER, GET.
  * @KCACHE_OP_PERSIST: Remove the key's TTL. Flags: GET.
  * @KCACHE_OP_INCR: Add @incr.by to the value; the reply's @number is the sum,
  *	or the unchanged value after EDQUOT. A missing key counts as 0 and is
@@ -289,8 +291,8 @@ struct kcache_op {
  *
  * The ioctl returns how many operations ran; each of those has its reply, and
  * the failure of one does not stop the next. That is fewer than @count after a
- * signal, or when part of the array is unusable; it is an error only if none
- * ran. The operations and their keys may be read ahead of their turn.
+ * signal, or when part of the array cannot be read. It is an error if none ran,
+ * and EFAULT if a reply cannot be written. Operations are read ahead of their turn.
  */
 struct kcache_batch {
 	__aligned_u64 ops;
@@ -310,6 +312,7 @@ struct kcache_batch {
  * @features: KCACHE_FEATURE_* bits.
  * @opcodes: Bit N is set if opcode N is known.
  * @op_flags: The KCACHE_F_* flags that are known.
+ * @run_id: Random, not 0, and new for each cache that is created.
  * @name: The cache's name, ending in a zero byte.
  */
 struct kcache_info {
@@ -318,6 +321,7 @@ struct kcache_info {
 	__aligned_u64 features;
 	__u64 opcodes;
 	__u64 op_flags;
+	__u64 run_id;
 	char name[KCACHE_NAME_MAX + 1];
 };
 

@@ -1,0 +1,110 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The pages of large values.
+ *
+ * An extent of several pages spreads the cost of allocating, checking and
+ * copying over them all. It is taken only if the page allocator has one to
+ * hand, so a fragmented host makes large values slower but never fails them.
+ */
+
+#include <linux/sched/signal.h>
+#include <linux/uaccess.h>
+
+#include "blob.h"
+#include "cache.h"
+
+#define EXTENT_MAX	SZ_256K
+
+static size_t extent_room(unsigned int order)
+{
+	return (PAGE_SIZE << order) - sizeof(struct kcache_blob);
+}
+
+/* The order of the largest extent that @len bytes fill. */
+unsigned int kcache_blob_order(size_t len)
+{
+	return ilog2(clamp_t(size_t, len + sizeof(struct kcache_blob), PAGE_SIZE, EXTENT_MAX)) -
+	       PAGE_SHIFT;
+}
+
+/* The least memory that the extents for a value of @len bytes take. */
+size_t kcache_blob_footprint(size_t len)
+{
+	size_t room = extent_room(get_order(EXTENT_MAX));
+	size_t footprint = len / room * EXTENT_MAX;
+
+	for (len %= room; len > KCACHE_INLINE_MAX; len -= min(len, room)) {
+		room = extent_room(kcache_blob_order(len));
+		footprint += room + sizeof(struct kcache_blob);
+	}
+	return footprint;
+}
+
+/*
+ * Allocate one extent, of @order or less, for as many of @len bytes as it holds.
+ * The caller has charged for @order; what is not used of that is given back.
+ */
+struct kcache_blob *kcache_blob_alloc(struct kcache *cache, unsigned int order, size_t len)
+{
+	size_t unused = PAGE_SIZE << order;
+	struct kcache_blob *blob;
+
+	while (!(blob = kcache_pages_alloc(order, order ? KCACHE_GFP_IF_HANDY : KCACHE_GFP)) && order)
+		order--;
+	if (blob) {
+		blob->next = NULL;
+		blob->extent_len = min(len, extent_room(order));
+		blob->order = order;
+		refcount_set(&blob->refs, 1);
+		blob->len = blob->extent_len;
+		blob->footprint = PAGE_SIZE << order;
+		blob->last = blob;
+		unused -= blob->footprint;
+	}
+	if (unused)
+		kcache_uncharge(cache, unused);
+	return blob;
+}
+
+/* Hand the extents of @more to @blob, which may be NULL. Returns the whole. */
+struct kcache_blob *kcache_blob_join(struct kcache_blob *blob, struct kcache_blob *more)
+{
+	if (!blob)
+		return more;
+	WRITE_ONCE(blob->last->next, more);
+	blob->last = more->last;
+	blob->len += more->len;
+	blob->footprint += more->footprint;
+	return blob;
+}
+
+int kcache_blob_copy_to_user(const struct kcache_blob *blob, size_t offset, u8 __user *to,
+			     size_t len)
+{
+	for (; len; blob = READ_ONCE(blob->next)) {
+		size_t skip = min_t(size_t, offset, blob->extent_len);
+		size_t part = min(len, blob->extent_len - skip);
+
+		if (part && copy_to_user(to, blob->data + skip, part))
+			return -EFAULT;
+		if (fatal_signal_pending(current))
+			return -EINTR;
+		offset -= skip;
+		to += part;
+		len -= part;
+		cond_resched();
+	}
+	return 0;
+}
+
+/* No lockless reader ever follows a pointer to a blob, so its pages can go at once. */
+void kcache_blob_free(struct kcache *cache, struct kcache_blob *blob)
+{
+	while (blob) {
+		struct kcache_blob *next = blob->next;
+
+		kcache_pages_free(cache, blob, blob->order);
+		blob = next;
+		cond_resched();
+	}
+}

@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Checks that only a build with KCACHE_DEBUG=1 pays for. */
+#ifndef _KCACHE_DEBUG_H
+#define _KCACHE_DEBUG_H
+
+#include <linux/types.h>
+
+struct kcache;
+
+#ifdef CONFIG_KCACHE_DEBUG
+
+/* KASAN sees pages, not the slots in them. */
+#define KCACHE_RED_ZONE	8
+
+/* Widen a race's window: the first where sleeping is allowed, the second anywhere. */
+void kcache_debug_yield(void);
+void kcache_debug_delay(void);
+void kcache_debug_count_pages(long pages);
+/* Around background work that changes tables, which a check has to wait for. */
+void kcache_debug_work_begin(void);
+void kcache_debug_work_end(void);
+int kcache_debug_check(struct kcache *cache);
+void kcache_debug_exit(void);
+
+#else
+
+#define KCACHE_RED_ZONE	0
+
+static inline void kcache_debug_yield(void) { }
+static inline void kcache_debug_delay(void) { }
+static inline void kcache_debug_count_pages(long pages) { }
+static inline void kcache_debug_work_begin(void) { }
+static inline void kcache_debug_work_end(void) { }
+static inline void kcache_debug_exit(void) { }
+
+#endif
+
+#endif /* _KCACHE_DEBUG_H */

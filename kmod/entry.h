@@ -1,0 +1,154 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The layout of a stored key. */
+#ifndef _KCACHE_ENTRY_H
+#define _KCACHE_ENTRY_H
+
+#include <linux/bitfield.h>
+#include <linux/kcache.h>
+#include <linux/poison.h>
+#include <linux/string.h>
+
+#include "blob.h"
+#include "compat.h"
+#include "debug.h"
+
+/* Deadlines are milliseconds of boottime. A key is dead once the clock is past its own. */
+#define KCACHE_NEVER		GENMASK_ULL(47, 0)
+
+/**
+ * struct kcache_entry - A key and its value, in a slab slot
+ * @rank: For eviction. Readers store it without a lock, perhaps after the slot
+ *	has changed hands, so nothing else may ever live in this word.
+ * @shape: The lengths. Every value that this word takes describes something
+ *	that fits the slot, so a reader that loads it once stays in bounds
+ *	whatever happens to the slot meanwhile.
+ * @deadline_low: With @high, the deadline. Every entry has room for one, so
+ *	that giving a key a TTL takes no memory.
+ * @high: Bits 32 to 47 of the deadline and of the version.
+ * @version_low: With @high and @shape, the version. In a free slot, the offset
+ *	of the next free one.
+ * @data: The key, then the inline bytes. Those are the whole of a small value.
+ *	Of a large one they are the tail, and a pointer to its blob follows.
+ *
+ * All but @rank is protected by the segment that holds the entry.
+ */
+struct kcache_entry {
+	u32 rank;
+	u32 shape;
+	u32 deadline_low;
+	u32 high;
+	u32 version_low;
+	u8 data[];
+};
+
+#define KCACHE_SHAPE_KEY	GENMASK(12, 0)
+#define KCACHE_SHAPE_INLINE	GENMASK(24, 13)
+#define KCACHE_SHAPE_LARGE	BIT(25)
+#define KCACHE_SHAPE_VERSION	GENMASK(31, 26)
+
+/* A free slot has no lengths, and a deadline that no key is given. */
+static inline bool kcache_entry_is_free(const struct kcache_entry *entry)
+{
+	return data_race(!entry->shape && !entry->high && !entry->deadline_low);
+}
+
+static inline u32 kcache_shape_key_len(u32 shape)
+{
+	return FIELD_GET(KCACHE_SHAPE_KEY, shape);
+}
+
+static inline u32 kcache_shape_inline_len(u32 shape)
+{
+	return FIELD_GET(KCACHE_SHAPE_INLINE, shape);
+}
+
+static inline u32 kcache_shape(u32 key_len, u32 inline_len, bool large)
+{
+	return FIELD_PREP(KCACHE_SHAPE_KEY, key_len) | FIELD_PREP(KCACHE_SHAPE_INLINE, inline_len) |
+	       (large ? KCACHE_SHAPE_LARGE : 0);
+}
+
+/* The bytes of slot that an entry of this shape needs. */
+static inline u32 kcache_shape_size(u32 shape)
+{
+	return sizeof(struct kcache_entry) + kcache_shape_key_len(shape) +
+	       kcache_shape_inline_len(shape) + (shape & KCACHE_SHAPE_LARGE ? sizeof(void *) : 0) +
+	       KCACHE_RED_ZONE;
+}
+
+#define KCACHE_ENTRY_MAX	(sizeof(struct kcache_entry) + KCACHE_KEY_MAX + \
+				 KCACHE_INLINE_MAX + sizeof(void *) + KCACHE_RED_ZONE)
+
+static inline u32 kcache_entry_key_len(const struct kcache_entry *entry)
+{
+	return kcache_shape_key_len(entry->shape);
+}
+
+static inline u32 kcache_entry_inline_len(const struct kcache_entry *entry)
+{
+	return kcache_shape_inline_len(entry->shape);
+}
+
+static inline u8 *kcache_entry_inline(struct kcache_entry *entry)
+{
+	return entry->data + kcache_entry_key_len(entry);
+}
+
+static inline struct kcache_blob **kcache_entry_blob_field(struct kcache_entry *entry)
+{
+	return (void *)kcache_entry_inline(entry) + kcache_entry_inline_len(entry);
+}
+
+static inline struct kcache_blob *kcache_entry_blob(struct kcache_entry *entry)
+{
+	if (likely(!(entry->shape & KCACHE_SHAPE_LARGE)))
+		return NULL;
+	return get_unaligned(kcache_entry_blob_field(entry));
+}
+
+static inline u32 kcache_entry_value_len(struct kcache_entry *entry)
+{
+	struct kcache_blob *blob = kcache_entry_blob(entry);
+
+	return kcache_entry_inline_len(entry) + (blob ? blob->len : 0);
+}
+
+static inline u64 kcache_entry_deadline(const struct kcache_entry *entry)
+{
+	return (u64)lower_16_bits(entry->high) << 32 | entry->deadline_low;
+}
+
+static inline u64 kcache_entry_version(const struct kcache_entry *entry)
+{
+	return (u64)FIELD_GET(KCACHE_SHAPE_VERSION, entry->shape) << 48 |
+	       (u64)upper_16_bits(entry->high) << 32 | entry->version_low;
+}
+
+static inline void kcache_entry_set_header(struct kcache_entry *entry, u32 shape, u64 version,
+					   u64 deadline)
+{
+	WRITE_ONCE(entry->shape, (shape & ~KCACHE_SHAPE_VERSION) |
+				 FIELD_PREP(KCACHE_SHAPE_VERSION, version >> 48));
+	entry->deadline_low = deadline;
+	entry->high = upper_32_bits(version) << 16 | upper_32_bits(deadline);
+	entry->version_low = version;
+}
+
+static inline u8 *kcache_entry_red_zone(struct kcache_entry *entry)
+{
+	return (u8 *)entry + kcache_shape_size(entry->shape) - KCACHE_RED_ZONE;
+}
+
+static inline void kcache_entry_seal(struct kcache_entry *entry)
+{
+	if (KCACHE_RED_ZONE)
+		memset(kcache_entry_red_zone(entry), SLUB_RED_ACTIVE, KCACHE_RED_ZONE);
+}
+
+static inline bool kcache_entry_is_sealed(struct kcache_entry *entry)
+{
+	return !KCACHE_RED_ZONE ||
+	       !memchr_inv(kcache_entry_red_zone(entry), SLUB_RED_ACTIVE, KCACHE_RED_ZONE);
+}
+
+#endif /* _KCACHE_ENTRY_H */

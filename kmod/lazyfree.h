@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef _KCACHE_LAZYFREE_H
+#define _KCACHE_LAZYFREE_H
+
+#include <linux/llist.h>
+#include <linux/mutex.h>
+#include <linux/workqueue.h>
+
+struct kcache;
+struct kcache_blob;
+struct kcache_table;
+
+/**
+ * struct kcache_lazyfree - Memory on its way back
+ * @jobs: The blobs and tables that are queued or being freed.
+ * @in_callers: The blobs that clients are freeing themselves.
+ * @pending_objects: Queued blobs, and the keys of tables flushed asynchronously.
+ * @pending_bytes: Their size.
+ * @blobs: Queued blobs.
+ * @tables: Flushed tables, oldest first. Under the cache's lock.
+ * @tables_queued: How many have ever joined @tables. Under the cache's lock.
+ * @tables_freed: How many of them are gone. Under @lock.
+ * @lock: Held for each step, by @work or by a writer that needs the memory.
+ * @work: Takes steps until none is left.
+ */
+struct kcache_lazyfree {
+	atomic_t jobs;
+	atomic_t in_callers;
+	atomic_long_t pending_objects;
+	atomic_long_t pending_bytes;
+	struct llist_head blobs;
+	struct list_head tables;
+	unsigned long tables_queued;
+	unsigned long tables_freed;
+	struct mutex lock; /* see above */
+	struct work_struct work;
+};
+
+void kcache_lazyfree_init(struct kcache *cache);
+void kcache_blob_drop(struct kcache *cache, struct kcache_blob *blob, bool lazy,
+		      struct llist_node **garbage);
+void kcache_garbage_free(struct kcache *cache, struct llist_node *garbage);
+void kcache_blob_put(struct kcache *cache, struct kcache_blob *blob);
+void kcache_lazyfree_table(struct kcache *cache, struct kcache_table *table, bool lazy);
+int kcache_lazyfree_wait(struct kcache *cache);
+bool kcache_lazyfree_step(struct kcache *cache);
+bool kcache_lazyfree_help(struct kcache *cache);
+
+/* The acquires pair with the decrements, before which the memory has been given up. */
+static inline bool kcache_lazyfree_busy(const struct kcache_lazyfree *lazyfree)
+{
+	return atomic_read_acquire(&lazyfree->jobs) || atomic_read_acquire(&lazyfree->in_callers);
+}
+
+#endif /* _KCACHE_LAZYFREE_H */

@@ -1,0 +1,315 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Operations, alone and in batches: fetching, checking, dispatching and replying. */
+
+#include <linux/nospec.h>
+#include <linux/prefetch.h>
+#include <linux/sched/signal.h>
+
+#include "op.h"
+#include "replica.h"
+#include "request.h"
+
+#define CHUNK_OPS	((u32)(KCACHE_BUFFER_MAX / sizeof(struct kcache_op)))
+
+/* The fields that an opcode uses, and what it does with the cache. */
+enum {
+	KEY	= BIT(0),
+	VALUE	= BIT(1),
+	BUF	= BIT(2),
+	TTL	= BIT(3),
+	TOKEN	= BIT(4),
+	READS	= BIT(5),
+	WRITES	= BIT(6),
+};
+
+/**
+ * struct rule - What an opcode takes
+ * @run: Carries it out.
+ * @uses: See above.
+ * @nr_args: How many words of @args it uses when no flag adds any.
+ * @flags: The flags that it allows.
+ */
+struct rule {
+	int (*run)(struct kcache_request *req);
+	u16 uses;
+	u16 nr_args;
+	u32 flags;
+};
+
+#define F(name)		KCACHE_F_##name
+#define TIMING		(F(ABSTIME) | F(JITTER))
+
+static const struct rule rules[KCACHE_OP_LAST + 1] = {
+	[KCACHE_OP_GET]		= { kcache_get, KEY | BUF | READS, 0,
+				    F(PEEK) | F(RANGE) | F(STAMP) | F(ABSTIME) },
+	[KCACHE_OP_STAT]	= { kcache_stat, KEY | READS, 0, F(PEEK) | F(ABSTIME) },
+	[KCACHE_OP_SET]		= { kcache_set, KEY | VALUE | TTL | WRITES, 0,
+				    F(NX) | F(XX) | F(IF_VERSION) | F(LEASE) | F(KEEP_TTL) | TIMING |
+				    F(GET) },
+	[KCACHE_OP_DEL]		= { kcache_del, KEY | WRITES, 0, F(IF_VERSION) | F(GET) | F(ASYNC) },
+	[KCACHE_OP_EXPIRE]	= { kcache_expire, KEY | TTL | WRITES, 0,
+				    F(NX) | F(XX) | F(GT) | F(LT) | TIMING | F(GET) },
+	[KCACHE_OP_PERSIST]	= { kcache_persist, KEY | WRITES, 0, F(GET) },
+	[KCACHE_OP_INCR]	= { kcache_incr, KEY | TTL | READS | WRITES, 1,
+				    F(XX) | F(BOUNDS) | TIMING },
+	[KCACHE_OP_APPEND]	= { kcache_append, KEY | VALUE | TTL | WRITES, 0, F(XX) | TIMING },
+	[KCACHE_OP_RENAME]	= { kcache_rename, KEY | VALUE | WRITES, 0, F(NX) },
+	[KCACHE_OP_SCAN]	= { kcache_scan, KEY | BUF | READS, 2 },
+	[KCACHE_OP_DEL_PREFIX]	= { kcache_del_prefix, KEY | WRITES },
+	[KCACHE_OP_RANDOM]	= { kcache_random_key, BUF | READS },
+	[KCACHE_OP_FLUSH]	= { kcache_flush_op, WRITES, 0, F(ALL) | F(ASYNC) },
+	[KCACHE_OP_LEASE]	= { kcache_lease, KEY | BUF | READS | WRITES, 3 },
+	[KCACHE_OP_RELEASE]	= { kcache_release, KEY | TOKEN | WRITES },
+};
+
+static __always_inline bool has_stray_field(const struct kcache_op *op, const struct rule *rule,
+					    u32 flags)
+{
+	unsigned int nr_args = flags & F(BOUNDS) ? 3 : flags & F(RANGE) ? 1 : rule->nr_args;
+	u64 stray = op->pad | op->pad2;
+
+	if (!(rule->uses & KEY))
+		stray |= op->key_len;
+	if (!(rule->uses & VALUE))
+		stray |= op->value | op->value_len;
+	if (!(rule->uses & BUF) && !(flags & F(GET)))
+		stray |= op->buf | op->buf_len;
+	if (!(rule->uses & TTL))
+		stray |= op->ttl_ms;
+	if (!(rule->uses & TOKEN) && !(flags & (F(IF_VERSION) | F(LEASE))))
+		stray |= op->version;
+	if (!(flags & F(JITTER)))
+		stray |= op->jitter;
+	return stray | (nr_args < 1 ? op->args[0] : 0) | (nr_args < 2 ? op->args[1] : 0) |
+	       (nr_args < 3 ? op->args[2] : 0);
+}
+
+static bool flags_make_sense(const struct kcache_op *op, const struct rule *rule)
+{
+	u32 flags = op->flags;
+
+	return !(flags & ~rule->flags) && op->jitter <= 100 &&
+	       !(flags & F(NX) && flags & (F(XX) | F(GT) | F(LT))) &&
+	       !(flags & F(GT) && flags & F(LT)) && !(flags & F(IF_VERSION) && flags & F(LEASE)) &&
+	       !(flags & F(STAMP) && flags & F(ABSTIME)) &&
+	       !(flags & F(BOUNDS) && op->incr.min > op->incr.max);
+}
+
+static __always_inline int check_ttl(const struct kcache_op *op, u8 opcode, u32 flags)
+{
+	if (op->ttl_ms == KCACHE_NO_TTL)
+		return opcode == KCACHE_OP_EXPIRE ? -ETIME : 0;
+	if (op->ttl_ms <= 0)
+		return opcode == KCACHE_OP_EXPIRE ? 0 : -ETIME;
+	if (op->ttl_ms - (flags & F(ABSTIME) ? ktime_to_ms(ktime_get_real()) : 0) > KCACHE_TTL_MAX)
+		return -ERANGE;
+	return 0;
+}
+
+static __always_inline int check(const struct kcache_op *op, u8 opcode, u32 flags)
+{
+	const struct rule *rule = &rules[opcode];
+
+	if (unlikely((flags && !flags_make_sense(op, rule)) || has_stray_field(op, rule, flags)))
+		return -EINVAL;
+	if (unlikely(op->db >= KCACHE_DATABASES))
+		return -ECHRNG;
+	if (unlikely(op->key_len > KCACHE_KEY_MAX ||
+		     (opcode == KCACHE_OP_RENAME && op->value_len > KCACHE_KEY_MAX)))
+		return -ENAMETOOLONG;
+	if (unlikely(rule->uses & VALUE && op->value_len > KCACHE_VALUE_MAX))
+		return -EMSGSIZE;
+	if (opcode == KCACHE_OP_SCAN && !op->scan.count)
+		return -EINVAL;
+	if (opcode == KCACHE_OP_LEASE && !op->lease.hold_ms)
+		return -ETIME;
+	if (opcode == KCACHE_OP_LEASE &&
+	    max3(op->lease.hold_ms, op->lease.wait_ms, op->lease.refresh_ms) > KCACHE_TTL_MAX)
+		return -ERANGE;
+	return rule->uses & TTL ? check_ttl(op, opcode, flags) : 0;
+}
+
+/* @hash is that of the key, if the key is inline. */
+static __always_inline int admit_and_run(struct kcache_request *req, u64 hash, u8 opcode, u32 flags)
+{
+	const struct rule *rule = &rules[opcode];
+	struct kcache_op *op = req->op;
+	int err = check(op, opcode, flags);
+
+	if (unlikely(err))
+		return err;
+	if (rule->uses & WRITES && unlikely(!req->client->writable))
+		return -EACCES;
+	err = kcache_gate(req->client, rule->uses & WRITES, rule->uses & READS || flags & F(GET));
+	if (unlikely(err))
+		return err;
+
+	req->key.bytes = op->key;
+	req->key.hash = hash;
+	req->key.len = op->key_len;
+	req->key.db = op->db % KCACHE_DATABASES;	/* no speculation past the check, either */
+	if (unlikely(op->key_len > KCACHE_KEY_INLINE)) {
+		req->key.bytes = kcache_buffer_fill(&req->key_buffer, op->key_addr, op->key_len);
+		if (IS_ERR(req->key.bytes))
+			return PTR_ERR(req->key.bytes);
+		req->key.hash = kcache_hash(req->cache, req->key.bytes, op->key_len);
+	}
+
+	err = rule->run(req);
+	if (rule->uses & WRITES && unlikely(err == -ENOSPC || err == -EFBIG))
+		kcache_count(req->cache, KCACHE_REJECTED);
+	return err;
+}
+
+static noinline int run_any(struct kcache_request *req, u64 hash)
+{
+	u8 opcode = req->op->opcode;
+
+	if (!opcode || opcode > KCACHE_OP_LAST)
+		return -EOPNOTSUPP;
+	return admit_and_run(req, hash, array_index_nospec(opcode, KCACHE_OP_LAST + 1),
+			     req->op->flags);
+}
+
+/* Run one operation and write its reply. Returns false if that cannot be written. */
+static __always_inline bool run(struct kcache_request *req, struct kcache_op *op, u64 hash,
+				struct kcache_op __user *user_op)
+{
+	struct kcache_reply *reply = &op->reply;
+
+	req->op = op;
+	*reply = (struct kcache_reply){ .size = -1, .ttl_ms = KCACHE_NO_TTL };
+
+	/* The same code, but with constants that let the compiler drop most of the checks. */
+	if (op->opcode == KCACHE_OP_GET && !op->flags)
+		reply->result = admit_and_run(req, hash, KCACHE_OP_GET, 0);
+	else if (op->opcode == KCACHE_OP_SET && !op->flags)
+		reply->result = admit_and_run(req, hash, KCACHE_OP_SET, 0);
+	else
+		reply->result = run_any(req, hash);
+	kcache_count(req->cache, KCACHE_COMMANDS);
+
+	if (!user_write_access_begin(&user_op->reply, sizeof(*reply)))
+		return false;
+	unsafe_put_user(reply->result, &user_op->reply.result, fault);
+	unsafe_put_user(reply->size, &user_op->reply.size, fault);
+	unsafe_put_user(reply->version, &user_op->reply.version, fault);
+	unsafe_put_user(reply->ttl_ms, &user_op->reply.ttl_ms, fault);
+	unsafe_put_user(reply->number, &user_op->reply.number, fault);
+	user_write_access_end();
+	return true;
+fault:
+	user_write_access_end();
+	return false;
+}
+
+static __always_inline u64 hash_if_inline(struct kcache *cache, const struct kcache_op *op)
+{
+	return likely(op->key_len <= KCACHE_KEY_INLINE) ? kcache_hash(cache, op->key, op->key_len) : 0;
+}
+
+static __always_inline void request_init(struct kcache_request *req, struct kcache_client *client)
+{
+	req->cache = client->cache;
+	req->client = client;
+	req->now = 0;
+	req->key_buffer.big = NULL;
+	req->in_buffer.big = NULL;
+	req->out_buffer.big = NULL;
+}
+
+static __always_inline void request_exit(struct kcache_request *req)
+{
+	kcache_buffer_release(&req->key_buffer);
+	kcache_buffer_release(&req->in_buffer);
+	kcache_buffer_release(&req->out_buffer);
+}
+
+/* @size is the caller's idea of the size of an operation, and no less than ours. */
+long kcache_run_op(struct kcache_client *client, struct kcache_op __user *user_op, size_t size)
+{
+	/* Zeroing these would cost a tenth of a get. Only the reply goes out, and is set in full. */
+	struct kcache_request req __uninitialized;
+	struct kcache_op op __uninitialized;
+	int err;
+
+	if (likely(size == sizeof(op)))
+		err = copy_from_user(&op, user_op, sizeof(op)) ? -EFAULT : 0;
+	else
+		err = copy_struct_from_user(&op, sizeof(op), user_op, size);
+	if (err)
+		return err;
+
+	request_init(&req, client);
+	err = run(&req, &op, hash_if_inline(client->cache, &op), user_op) ? op.reply.result : -EFAULT;
+	request_exit(&req);
+	return err;
+}
+
+/* Returns how many of @count operations could be fetched, or the error if that is none. */
+static int fetch(struct kcache_op *ops, const void __user *from, u32 count, u32 op_size)
+{
+	if (unlikely(op_size != sizeof(*ops)))
+		return copy_struct_from_user(ops, sizeof(*ops), from, op_size) ?: 1;
+	return count - DIV_ROUND_UP(copy_from_user(ops, from, count * sizeof(*ops)), sizeof(*ops)) ?:
+	       -EFAULT;
+}
+
+/* Start the cache misses of all the operations at once, rather than wait for each in turn. */
+static void hash_and_prefetch(struct kcache *cache, const struct kcache_op *ops, u64 *hashes,
+			      int count)
+{
+	int idx = srcu_read_lock(&kcache_srcu), i;
+
+	for (i = 0; i < count; i++) {
+		struct kcache_table *table = kcache_table(cache, ops[i].db % KCACHE_DATABASES);
+		struct kcache_segment *seg;
+
+		hashes[i] = hash_if_inline(cache, &ops[i]);
+		if (!table)
+			continue;
+		seg = kcache_table_segment(table, kcache_hash_position(hashes[i]));
+		prefetch(seg);
+		prefetch(&seg->buckets[kcache_hash_bucket(hashes[i])]);
+	}
+	srcu_read_unlock(&kcache_srcu, idx);
+}
+
+/* @batch has been checked. */
+long kcache_run_batch(struct kcache_client *client, const struct kcache_batch *batch)
+{
+	void __user *user_op = u64_to_user_ptr(batch->ops);
+	struct kcache_request req __uninitialized;
+	u64 hashes[CHUNK_OPS] __uninitialized;
+	struct kcache_op *ops = kcache_scratch_alloc();
+	long done = 0;
+
+	if (!ops)
+		return -ENOMEM;
+	request_init(&req, client);
+
+	while (done < batch->count) {
+		int count = fetch(ops, user_op, min_t(u32, batch->count - done, CHUNK_OPS),
+				  batch->op_size), i;
+
+		if (count < 0) {
+			done = done ?: count;
+			break;
+		}
+		hash_and_prefetch(req.cache, ops, hashes, count);
+		for (i = 0; i < count; i++, user_op += batch->op_size) {
+			if (!run(&req, &ops[i], hashes[i], user_op)) {
+				done = -EFAULT;
+				goto out;
+			}
+			done++;
+			if (signal_pending(current))
+				goto out;
+		}
+		cond_resched();
+	}
+out:
+	request_exit(&req);
+	kcache_scratch_free(ops);
+	return done;
+}

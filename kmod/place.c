@@ -1,0 +1,105 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Removing a key, for whatever cause, and telling those who need to know. */
+
+#include <linux/hash.h>
+
+#include "feed.h"
+#include "lease.h"
+#include "place.h"
+#include "stamps.h"
+
+/*
+ * Lock a random segment, ready for kcache_place_sample(). A random position
+ * favours each segment by its share of the hash space, and so by its keys.
+ * If @timed, it is one that has deadlines, unless none has.
+ */
+void kcache_place_seize_random(struct kcache_place *place, bool timed)
+	__acquires(&place->seg->lock)
+{
+	u32 position = kcache_random(place->cache);
+	/* The directory uses the top bits; mixing lets the rest choose the slot. */
+	u64 more = position * GOLDEN_RATIO_64;
+
+	if (timed && place->table && !READ_ONCE(kcache_table_segment(place->table, position)->nr_timed))
+		kcache_expires_random(&place->table->expires, ror64(more, 32), &position);
+	kcache_place_seize(place, position);
+	place->slot = reciprocal_scale(upper_32_bits(more), KCACHE_SLOTS);
+}
+
+void kcache_place_announce(struct kcache_place *place, const struct kcache_key *key,
+			   enum kcache_cause cause)
+{
+	lockdep_assert(place->seg->changing);
+
+	kcache_stamps_bump(place->cache, key->hash);
+	/* Whoever is computing a key that ran out or was evicted is still doing right. */
+	if (!(cause & (KCACHE_CAUSE_EXPIRE | KCACHE_CAUSE_EVICT)))
+		kcache_lease_void(place->cache, key);
+	kcache_feed_emit(place->cache, key, cause);
+}
+
+/* Let go of the blob of @entry, if it has one. */
+void kcache_place_drop_blob(struct kcache_place *place, struct kcache_entry *entry, bool lazy)
+{
+	struct kcache_blob *blob = kcache_entry_blob(entry);
+
+	if (!blob)
+		return;
+	lazy &= kcache_entry_value_len(entry) > kcache_setting(place->cache, KCACHE_LAZY_THRESHOLD);
+	kcache_blob_drop(place->cache, blob, lazy, &place->garbage);
+}
+
+/**
+ * kcache_place_detach - Take the entry at hand out of the table
+ * @place: The place.
+ * @key: Its key, or NULL if the caller has not hashed it. Often nobody has to.
+ * @cause: Why.
+ *
+ * Return: The entry. Its slot and its blob are the caller's.
+ */
+struct kcache_entry *kcache_place_detach(struct kcache_place *place, const struct kcache_key *key,
+					 enum kcache_cause cause)
+{
+	bool observed = atomic_read(&place->cache->observers);
+	struct kcache_entry *entry = place->entry;
+	struct kcache_segment *seg = place->seg;
+	struct kcache_key own;
+
+	if (!key && (observed || kcache_slot_may_be_displaced(seg, place->slot))) {
+		own = kcache_place_key(place);
+		key = &own;
+	}
+	kcache_segment_remove(seg, place->slot, key ? kcache_hash_bucket(key->hash) :
+						      place->slot / KCACHE_BUCKET_SLOTS);
+	kcache_expires_update(place->cache, &place->table->expires, seg, place->slot, KCACHE_NEVER);
+	kcache_table_count(place->table, -1, kcache_entry_footprint(entry),
+			   kcache_entry_deadline(entry) != KCACHE_NEVER);
+	if (observed)
+		kcache_place_announce(place, key, cause);
+	place->thinned |= kcache_segment_may_merge(seg);
+	place->entry = NULL;
+	return entry;
+}
+
+/* Detach the entry at hand and free it; if @lazy, a large value in the background. */
+void kcache_place_remove(struct kcache_place *place, const struct kcache_key *key,
+			 enum kcache_cause cause, bool lazy)
+{
+	struct kcache_entry *entry = kcache_place_detach(place, key, cause);
+
+	kcache_place_drop_blob(place, entry, lazy);
+	kcache_slot_free(place->cache, entry, kcache_class_of(entry->shape));
+}
+
+/* Reclaim the entry at hand, which is dead. */
+void kcache_place_expire(struct kcache_place *place, const struct kcache_key *key, u64 now)
+{
+	struct kcache *cache = place->cache;
+	u64 lag = now - kcache_entry_deadline(place->entry);
+
+	kcache_count(cache, KCACHE_EXPIRED);
+	this_cpu_add(cache->cpu->counters[KCACHE_EXPIRED_LAG], lag);
+	if (lag > this_cpu_read(cache->cpu->counters[KCACHE_EXPIRED_LAG_MAX]))
+		this_cpu_write(cache->cpu->counters[KCACHE_EXPIRED_LAG_MAX], lag);
+	kcache_place_remove(place, key, KCACHE_CAUSE_EXPIRE, kcache_setting(cache, KCACHE_LAZY_EXPIRE));
+}

@@ -1,0 +1,75 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * An entry's rank: when it was last used, and a count of its uses.
+ *
+ * Every policy keeps both in the same form, so ranks still mean something after
+ * a change of policy. The clock ticks about four times a second, and besides
+ * 1,024 times while the cache takes in as many bytes as it holds. So it is fine
+ * enough however fast the cache turns over, yet rarely written. Under LFU, whose
+ * decay is in minutes, time alone moves it.
+ */
+#ifndef _KCACHE_RANK_H
+#define _KCACHE_RANK_H
+
+#include "cache.h"
+
+#define KCACHE_RANK_STAMP	GENMASK(31, 8)
+#define KCACHE_RANK_COUNT	GENMASK(7, 0)
+#define KCACHE_CLOCK_MASK	GENMASK(23, 0)
+#define KCACHE_TICK_SHIFT	ilog2(HZ / 4)
+#define KCACHE_TURNOVER		1024
+
+/* As in Redis, so that a new key outranks one that has decayed. */
+#define KCACHE_COUNT_NEW	5
+
+static inline u32 kcache_clock(const struct kcache *cache)
+{
+	return (atomic_read(&cache->ticks) + (jiffies >> KCACHE_TICK_SHIFT)) & KCACHE_CLOCK_MASK;
+}
+
+static inline u32 kcache_rank(u32 clock, u32 count)
+{
+	return FIELD_PREP(KCACHE_RANK_STAMP, clock) | FIELD_PREP(KCACHE_RANK_COUNT, count);
+}
+
+static inline u32 kcache_rank_count(u32 rank)
+{
+	return FIELD_GET(KCACHE_RANK_COUNT, rank);
+}
+
+/* A stamp that is a little ahead was made after @clock was read, not a lap before. */
+static inline u32 kcache_rank_idle(u32 rank, u32 clock)
+{
+	u32 idle = (clock - FIELD_GET(KCACHE_RANK_STAMP, rank)) & KCACHE_CLOCK_MASK;
+
+	return idle > KCACHE_CLOCK_MASK - 4 * KCACHE_TURNOVER ? 0 : idle;
+}
+
+u32 kcache_lfu_count(const struct kcache *cache, u32 rank, u32 clock);
+u32 kcache_rank_count_use(struct kcache *cache, u32 rank, u32 clock, bool read);
+u32 kcache_rank_new(struct kcache *cache, u64 hash, size_t footprint);
+
+/* What @rank becomes when its key is used. Under kcache_srcu. */
+static __always_inline u32 kcache_rank_used(struct kcache *cache, u32 rank, bool read)
+{
+	enum kcache_ranking ranking = kcache_policy(cache)->ranking;
+	u32 clock = kcache_clock(cache);
+
+	if (ranking == KCACHE_BY_WRITE && read)
+		return rank;
+	if (ranking >= KCACHE_BY_FREQUENCY)
+		return kcache_rank_count_use(cache, rank, clock, read);
+	return kcache_rank(clock, kcache_rank_count(rank));
+}
+
+/* Record a read. This needs no lock, only the read-side section in which @entry was found. */
+static __always_inline void kcache_entry_touch(struct kcache *cache, struct kcache_entry *entry)
+{
+	u32 old = READ_ONCE(entry->rank), rank = kcache_rank_used(cache, old, true);
+
+	/* Readers of a hot key would otherwise take its cache line from each other. */
+	if (rank != old)
+		WRITE_ONCE(entry->rank, rank);
+}
+
+#endif /* _KCACHE_RANK_H */

@@ -1,0 +1,66 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef _KCACHE_ROOM_H
+#define _KCACHE_ROOM_H
+
+#include "cache.h"
+
+#define KCACHE_NO_CLASS	U8_MAX
+
+/**
+ * struct kcache_room - One who needs memory from a cache that may be full
+ * @cache: The cache.
+ * @keep: The version of the key being written. Evicting that would lose the old
+ *	value of a write that may yet be refused.
+ * @keep_too: That of the key that a rename would replace.
+ * @kept: The memory that @keep holds.
+ * @slot: A slot that has been got for it. Nothing may fault while it holds one.
+ * @class: The class of @slot, or that of the slot it is looking for.
+ * @cause: The counter for what it evicts.
+ * @urgent: It may use the reserve.
+ */
+struct kcache_room {
+	struct kcache *cache;
+	u64 keep;
+	u64 keep_too;
+	size_t kept;
+	struct kcache_entry *slot;
+	u8 class;
+	u8 cause;
+	bool urgent;
+};
+
+#define KCACHE_ROOM(_cache)								\
+	((struct kcache_room){ .cache = (_cache), .class = KCACHE_NO_CLASS,		\
+			       .cause = KCACHE_EVICTED_WRITE })
+
+/* All of these may sleep and evict. Their errors are ENOSPC, ENOMEM, EINTR and ENODEV. */
+int kcache_room_charge(struct kcache_room *room, size_t bytes);
+int kcache_room_charge_overhead(struct kcache_room *room, size_t bytes);
+int kcache_room_slot(struct kcache_room *room, unsigned int class);
+void *kcache_room_zalloc(struct kcache_room *room, size_t size);
+struct kcache_vector *kcache_room_vector(struct kcache_room *room, unsigned int nr_pages);
+int kcache_room_table(struct kcache_room *room, unsigned int db);
+int kcache_room_split(struct kcache_room *room, const struct kcache_key *key, bool needs_node);
+int kcache_room_check(struct kcache_room *room, size_t bytes);
+
+/* Spare @entry, which may be NULL, from now on. */
+static inline void kcache_room_keep(struct kcache_room *room, struct kcache_entry *entry)
+{
+	room->keep = entry ? kcache_entry_version(entry) : 0;
+	room->kept = entry ? kcache_entry_footprint(entry) : 0;
+}
+
+static inline bool kcache_room_spares(const struct kcache_room *room, u64 version)
+{
+	return version == room->keep || version == room->keep_too;
+}
+
+static inline void kcache_room_release(struct kcache_room *room)
+{
+	if (room->slot)
+		kcache_slot_free(room->cache, room->slot, room->class);
+	room->slot = NULL;
+	room->class = KCACHE_NO_CLASS;
+}
+
+#endif /* _KCACHE_ROOM_H */

@@ -1,0 +1,267 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* A page of the table: open addressing over buckets of one cache line. */
+#ifndef _KCACHE_SEGMENT_H
+#define _KCACHE_SEGMENT_H
+
+#include <linux/io.h>
+#include <linux/llist.h>
+#include <linux/rbtree.h>
+#include <linux/seqlock.h>
+
+#include "slab.h"
+
+/**
+ * struct kcache_key - A key to look for
+ * @bytes: Its bytes, in kernel memory.
+ * @hash: Their keyed hash. The top half is the key's position, which selects
+ *	the segment; the bottom half selects the bucket and gives the tag.
+ * @len: How many there are.
+ * @db: Its database.
+ */
+struct kcache_key {
+	const u8 *bytes;
+	u64 hash;
+	u32 len;
+	u32 db;
+};
+
+#define KCACHE_BUCKET_SLOTS	8
+
+/**
+ * struct kcache_bucket - Eight slots
+ * @tags: A byte of each entry's hash, or 0 for an empty slot.
+ * @tag_word: The same, to compare all at once.
+ * @overflow: The entries that passed this bucket because it was full. It sticks
+ *	at its maximum, which only makes misses look further.
+ * @timed: The slots whose entries have a deadline: see expires.c.
+ * @earliest: No deadline here is earlier than this.
+ * @low: With @high, the physical address of each entry, in slot alignments.
+ * @high: See @low.
+ */
+struct kcache_bucket {
+	union {
+		u8 tags[KCACHE_BUCKET_SLOTS];
+		__le64 tag_word;
+	};
+	u8 overflow;
+	u8 timed;
+	u64 earliest : 48;
+	u32 low[KCACHE_BUCKET_SLOTS];
+	u16 high[KCACHE_BUCKET_SLOTS];
+} __aligned(64);
+
+/**
+ * struct kcache_segment - The keys whose positions share a prefix
+ * @lock: Protects the segment, its entries, and the directory's pointers to it.
+ * @seq: Odd from the first change under @lock until it is released.
+ * @prefix: The first position of the segment.
+ * @mask: The bits that its positions share. Once it has been merged away, no
+ *	position matches.
+ * @generation: Rises whenever entries change slots, for the sake of scans.
+ * @count: Its entries.
+ * @nr_timed: Those with a deadline.
+ * @earliest: Its key in the expires index; %KCACHE_NEVER if it is not there.
+ * @changing: @seq is odd.
+ * @expires: In the expires index.
+ * @retired: On the list of segments that were merged away.
+ * @retired_node: A node of the directory that went with it.
+ * @buckets: The rest of the page.
+ */
+struct kcache_segment {
+	spinlock_t lock; /* see above */
+	seqcount_spinlock_t seq;
+	u32 prefix;
+	u32 mask;
+	u32 generation;
+	u16 count;
+	u16 nr_timed;
+	u64 earliest;
+	bool changing;
+	union {
+		struct rb_node expires;
+		struct {
+			struct llist_node retired;
+			void *retired_node;
+		};
+	};
+	struct kcache_bucket buckets[];
+};
+
+#define KCACHE_BUCKETS	((unsigned int)((PAGE_SIZE - sizeof(struct kcache_segment)) / \
+					sizeof(struct kcache_bucket)))
+#define KCACHE_SLOTS	(KCACHE_BUCKETS * KCACHE_BUCKET_SLOTS)
+
+static inline u32 kcache_hash_position(u64 hash)
+{
+	return upper_32_bits(hash);
+}
+
+static inline unsigned int kcache_hash_bucket(u64 hash)
+{
+	return reciprocal_scale(lower_32_bits(hash), KCACHE_BUCKETS);
+}
+
+/* Not 0, and not 1, which the comparison of all tags at once could take for 0. */
+static inline u8 kcache_hash_tag(u64 hash)
+{
+	return max_t(u8, hash, 2);
+}
+
+static inline unsigned int kcache_next_bucket(unsigned int bucket)
+{
+	return bucket + 1 == KCACHE_BUCKETS ? 0 : bucket + 1;
+}
+
+/* The top bit of each byte that holds @tag. The lowest is right; others may be @tag ^ 1. */
+static inline u64 kcache_bucket_match(const struct kcache_bucket *bucket, u8 tag)
+{
+	u64 diff = le64_to_cpu(READ_ONCE(bucket->tag_word)) ^ REPEAT_BYTE(tag);
+
+	return (diff - REPEAT_BYTE(1)) & ~diff & REPEAT_BYTE(0x80);
+}
+
+static inline struct kcache_entry *kcache_bucket_entry(const struct kcache_bucket *bucket,
+						       unsigned int i)
+{
+	u64 handle = (u64)READ_ONCE(bucket->high[i]) << 32 | READ_ONCE(bucket->low[i]);
+
+	return phys_to_virt(handle * KCACHE_SLOT_ALIGN);
+}
+
+static inline struct kcache_bucket *kcache_slot_bucket(struct kcache_segment *seg,
+						       unsigned int slot)
+{
+	return &seg->buckets[slot / KCACHE_BUCKET_SLOTS];
+}
+
+/* The entry in @slot, or NULL. */
+static inline struct kcache_entry *kcache_segment_entry(struct kcache_segment *seg,
+							unsigned int slot)
+{
+	struct kcache_bucket *bucket = kcache_slot_bucket(seg, slot);
+	unsigned int i = slot % KCACHE_BUCKET_SLOTS;
+
+	return bucket->tags[i] ? kcache_bucket_entry(bucket, i) : NULL;
+}
+
+static inline bool kcache_segment_covers(const struct kcache_segment *seg, u32 position)
+{
+	return (position & READ_ONCE(seg->mask)) == READ_ONCE(seg->prefix);
+}
+
+/* The first position after the segment; 0 after the last. */
+static inline u32 kcache_segment_end(const struct kcache_segment *seg)
+{
+	return seg->prefix - seg->mask;
+}
+
+/*
+ * Call before any change that a reader could see. The section lasts until the
+ * lock is released, so all that is done under one hold appears at once. Readers
+ * never spin on @seq, which is why lockdep need not hear of it.
+ */
+static inline void kcache_segment_change(struct kcache_segment *seg)
+{
+	lockdep_assert_held(&seg->lock);
+
+	if (!seg->changing) {
+		seg->changing = true;
+		raw_write_seqcount_begin(&seg->seq);
+	}
+}
+
+static inline void kcache_segment_unlock(struct kcache_segment *seg)
+	__releases(&seg->lock)
+{
+	if (seg->changing) {
+		seg->changing = false;
+		raw_write_seqcount_end(&seg->seq);
+	}
+	spin_unlock(&seg->lock);
+}
+
+/**
+ * kcache_segment_find - Look a key up
+ * @seg: The segment that covers it.
+ * @key: The key.
+ * @seq: NULL under the segment's lock. Without it, the reader's sequence count,
+ *	against which it must check the answer, be that a hit or a miss.
+ * @slot: Where the entry's slot is returned.
+ * @shape: Where its shape is returned.
+ *
+ * Return: The entry, or NULL.
+ */
+static __always_inline struct kcache_entry *
+kcache_segment_find(struct kcache_segment *seg, const struct kcache_key *key,
+		    const unsigned int *seq, unsigned int *slot, u32 *shape)
+{
+	unsigned int home = kcache_hash_bucket(key->hash), b = home;
+
+	do {
+		const struct kcache_bucket *bucket = &seg->buckets[b];
+		u64 match = kcache_bucket_match(bucket, kcache_hash_tag(key->hash));
+
+		for (; match; match &= match - 1) {
+			unsigned int i = __ffs64(match) / BITS_PER_BYTE;
+			struct kcache_entry *entry = kcache_bucket_entry(bucket, i);
+
+			/* The two halves of the address may be those of different entries. */
+			if (seq && read_seqcount_retry(&seg->seq, *seq))
+				return NULL;
+			if (seq)
+				kcache_debug_yield();
+			*shape = READ_ONCE(entry->shape);
+			if (likely(kcache_shape_key_len(*shape) == key->len &&
+				   !data_race(memcmp(entry->data, key->bytes, key->len)))) {
+				*slot = b * KCACHE_BUCKET_SLOTS + i;
+				return entry;
+			}
+		}
+		if (!READ_ONCE(bucket->overflow))
+			break;
+		b = kcache_next_bucket(b);
+	} while (b != home);
+	return NULL;
+}
+
+/* The first slot from @slot on that has an entry, or one with a deadline; else KCACHE_SLOTS. */
+static __always_inline unsigned int kcache_segment_next(struct kcache_segment *seg,
+							unsigned int slot, bool timed)
+{
+	while (slot < KCACHE_SLOTS) {
+		struct kcache_bucket *bucket = kcache_slot_bucket(seg, slot);
+		unsigned int i = slot % KCACHE_BUCKET_SLOTS;
+
+		if (timed) {
+			if (bucket->timed >> i)
+				return slot + __ffs(bucket->timed >> i);
+		} else {
+			u64 tags = le64_to_cpu(bucket->tag_word) >> i * BITS_PER_BYTE;
+
+			if (tags)
+				return slot + __ffs64(tags) / BITS_PER_BYTE;
+		}
+		slot += KCACHE_BUCKET_SLOTS - i;
+	}
+	return KCACHE_SLOTS;
+}
+
+#define kcache_for_each_slot(slot, seg)						\
+	for ((slot) = 0;							\
+	     ((slot) = kcache_segment_next(seg, slot, false)) < KCACHE_SLOTS;	\
+	     (slot)++)
+
+/* Whether the entry in @slot could have overflowed from another bucket. */
+static inline bool kcache_slot_may_be_displaced(struct kcache_segment *seg, unsigned int slot)
+{
+	return seg->buckets[(slot / KCACHE_BUCKET_SLOTS ?: KCACHE_BUCKETS) - 1].overflow;
+}
+
+void kcache_segment_init(struct kcache_segment *seg);
+void kcache_segment_point(struct kcache_segment *seg, unsigned int slot,
+			  struct kcache_entry *entry);
+unsigned int kcache_segment_insert(struct kcache_segment *seg, u64 hash,
+				   struct kcache_entry *entry);
+void kcache_segment_remove(struct kcache_segment *seg, unsigned int slot, unsigned int home);
+
+#endif /* _KCACHE_SEGMENT_H */

@@ -1,0 +1,106 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Handing memory back when the host needs it. */
+
+#include <linux/mm.h>
+
+#include "cache.h"
+#include "reclaim.h"
+#include "shrinker.h"
+
+/* Enough to evict a page's worth of the smallest entries, and to compact after them. */
+#define STEPS_PER_PAGE	(PAGE_SIZE / sizeof(struct kcache_entry))
+
+/* The pages that could be freed without waiting for any key to die. */
+static unsigned long reclaimable(struct kcache *cache, bool may_evict)
+{
+	enum kcache_victims victims = may_evict ? kcache_policy(cache)->victims : KCACHE_VICTIMS_NONE;
+	size_t bytes = kcache_data_bytes(cache);
+
+	if (victims != KCACHE_VICTIMS_ALL)
+		bytes = min(bytes, kcache_slabs_slack(cache) + atomic_long_read(&cache->memory.idle) +
+				   atomic_long_read(&cache->lazyfree.pending_bytes) +
+				   (victims == KCACHE_VICTIMS_TIMED ? kcache_census(cache).timed_bytes : 0));
+	return bytes / PAGE_SIZE;
+}
+
+/*
+ * Live keys go only for real need. That is not drop_caches, which has no
+ * reclaim_state. It is not an allocation that is ready to fail, as all of ours
+ * are. And it is not the pressure of reading a large file, which shrinkers feel
+ * too, but which leaves plenty of page cache that costs nothing to drop.
+ */
+static bool may_evict(const struct shrink_control *sc)
+{
+	long droppable = global_node_page_state(NR_INACTIVE_FILE) -
+			 global_node_page_state(NR_FILE_DIRTY) - global_node_page_state(NR_WRITEBACK);
+
+	return current->reclaim_state && !(sc->gfp_mask & (__GFP_RETRY_MAYFAIL | __GFP_NORETRY)) &&
+	       droppable < (long)(totalram_pages() / 16);
+}
+
+static unsigned long count_pages(struct shrinker *shrinker, struct shrink_control *sc)
+{
+	struct kcache *cache = kcache_shrinker_data(shrinker);
+	unsigned long pages = reclaimable(cache, may_evict(sc));
+
+	if (kcache_next_deadline(cache) < kcache_now())
+		pages = max_t(long, pages, DIV_ROUND_UP(kcache_census(cache).timed_bytes, PAGE_SIZE));
+	return pages;
+}
+
+/* This waits out the grace period itself, so that reclaim is credited with every page. */
+static unsigned long scan_pages(struct shrinker *shrinker, struct shrink_control *sc)
+{
+	struct kcache *cache = kcache_shrinker_data(shrinker);
+	size_t before = kcache_used(cache);
+	unsigned long freed;
+
+	/* Grace periods are driven by a worker, which can allocate and must not wait for itself. */
+	if (current->flags & PF_WQ_WORKER)
+		return SHRINK_STOP;
+
+	kcache_reclaim_to(cache, before - min(before, sc->nr_to_scan * PAGE_SIZE), may_evict(sc),
+			  KCACHE_EVICTED_HOST, sc->nr_to_scan * STEPS_PER_PAGE);
+	freed = (before - min(before, kcache_used(cache))) / PAGE_SIZE;
+	mm_account_reclaimed_pages(freed);
+	return freed ?: SHRINK_STOP;
+}
+
+/* MemAvailable is a sum over all nodes, so one stands in for wherever the pages are. */
+static void set_reclaimable(struct kcache *cache, long pages)
+{
+	mod_node_page_state(page_pgdat(virt_to_page(cache)), NR_KERNEL_MISC_RECLAIMABLE,
+			    pages - cache->reclaimable_pages);
+	WRITE_ONCE(cache->reclaimable_pages, pages);
+}
+
+/* Only the tidy work calls this. */
+void kcache_shrinker_publish(struct kcache *cache)
+{
+	set_reclaimable(cache, reclaimable(cache, true));
+}
+
+int kcache_shrinker_init(struct kcache *cache)
+{
+	struct shrinker *shrinker = kcache_shrinker_alloc(cache->name);
+	int err;
+
+	if (!shrinker)
+		return -ENOMEM;
+	shrinker->count_objects = count_pages;
+	shrinker->scan_objects = scan_pages;
+	shrinker->seeks = DEFAULT_SEEKS;
+	kcache_shrinker_data(shrinker) = cache;
+	cache->shrinker = shrinker;
+
+	err = kcache_shrinker_register(shrinker, cache->name);
+	if (err)
+		shrinker_free(shrinker);
+	return err;
+}
+
+void kcache_shrinker_exit(struct kcache *cache)
+{
+	shrinker_free(cache->shrinker);
+	set_reclaimable(cache, 0);
+}

@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef _KCACHE_STATS_H
+#define _KCACHE_STATS_H
+
+#include <linux/types.h>
+
+struct kcache;
+
+enum kcache_stat_id {
+	/* Counted by each CPU. */
+	KCACHE_COMMANDS,
+	KCACHE_HITS,
+	KCACHE_MISSES,
+	KCACHE_REJECTED,
+	KCACHE_EXPIRED,
+	KCACHE_EXPIRED_LAG,
+	KCACHE_EXPIRED_LAG_MAX,
+	KCACHE_EVICTED_WRITE,
+	KCACHE_EVICTED_LIMIT,
+	KCACHE_EVICTED_HOST,
+	KCACHE_COMPACTED,
+	KCACHE_LAZYFREED,
+	KCACHE_LEASES_GRANTED,
+	KCACHE_FEED_OVERFLOWS,
+	KCACHE_CYCLES,
+	KCACHE_CYCLES_CAPPED,
+	KCACHE_NR_COUNTERS,
+
+	/* Worked out when they are read. */
+	KCACHE_EVICTED = KCACHE_NR_COUNTERS,
+	KCACHE_CYCLE_MS,
+	KCACHE_CYCLE_US,
+	KCACHE_STALE_PERC,
+	KCACHE_KEYS,
+	KCACHE_EXPIRES,
+	KCACHE_USED,
+	KCACHE_USED_PEAK,
+	KCACHE_USED_DATASET,
+	KCACHE_USED_RECLAIMABLE,
+	KCACHE_PENDING_OBJECTS,
+	KCACHE_PENDING_BYTES,
+	KCACHE_CLIENTS,
+	KCACHE_LEASES,
+	KCACHE_WAITERS,
+	KCACHE_SUBSCRIBERS,
+	KCACHE_UPTIME,
+	KCACHE_NR_STATS
+};
+
+const char *kcache_stat_name(unsigned int id);
+int kcache_stat_format(struct kcache *cache, unsigned int id, char *buf, size_t size);
+int kcache_report_format(struct kcache *cache, u32 kind, char *buf, size_t size);
+
+#endif /* _KCACHE_STATS_H */

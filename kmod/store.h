@@ -1,0 +1,103 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What all the operations that write a key have in common. */
+#ifndef _KCACHE_STORE_H
+#define _KCACHE_STORE_H
+
+#include "deadline.h"
+#include "replica.h"
+#include "value.h"
+
+static inline u32 kcache_draft_shape(const struct kcache_draft *draft, const struct kcache_key *key)
+{
+	return kcache_shape(key->len, draft->head_len + draft->tail_len, draft->blob || draft->more);
+}
+
+/* A draft of the value and deadline that @entry has. */
+static inline struct kcache_draft kcache_draft_of(struct kcache_entry *entry)
+{
+	return (struct kcache_draft){
+		.blob = kcache_entry_blob(entry),
+		.head = kcache_entry_inline(entry),
+		.head_len = kcache_entry_inline_len(entry),
+		.deadline = kcache_entry_deadline(entry),
+	};
+}
+
+int kcache_store_admit(struct kcache_request *req, struct kcache_place *place);
+struct kcache_entry *kcache_store_slot(struct kcache_request *req, struct kcache_place *place,
+				       unsigned int class);
+void kcache_store_commit(struct kcache_place *place, const struct kcache_key *key,
+			 struct kcache_draft *draft, struct kcache_entry *slot);
+int kcache_store(struct kcache_request *req, struct kcache_place *place,
+		 struct kcache_draft *draft);
+void kcache_store_nothing(struct kcache_request *req, struct kcache_place *place, bool lazy);
+int kcache_store_make_room(struct kcache_request *req, const struct kcache_key *key);
+
+static inline void kcache_write_begin(struct kcache_request *req)
+{
+	req->room = KCACHE_ROOM(req->cache);
+	req->crowded = false;
+}
+
+/* The errors with which the old value is returned all the same. */
+static inline bool kcache_is_unmet(int err)
+{
+	return err == -ENOENT || err == -EEXIST || err == -ECANCELED || err == -EALREADY ||
+	       err == -ENOLCK;
+}
+
+typedef int kcache_apply_fn(struct kcache_request *req, struct kcache_place *place,
+			    struct kcache_draft *draft);
+
+/**
+ * kcache_write - Change a key
+ * @req: The request, after kcache_write_begin().
+ * @apply: Called with the key's place locked, and its live entry at hand if it
+ *	has one. It tests the conditions and makes the change. If that needs
+ *	memory it changes nothing and returns -EAGAIN; it is called again once
+ *	the lock has been released and room made.
+ * @draft: For @apply.
+ *
+ * Return: The operation's result.
+ */
+static __always_inline int kcache_write(struct kcache_request *req, kcache_apply_fn *apply,
+					struct kcache_draft *draft)
+{
+	bool returns_value = unlikely(req->op->flags & KCACHE_F_GET);
+	int err = returns_value ? kcache_value_prepare(req) : 0;
+	struct kcache_place place;
+
+	while (!err) {
+		kcache_request_lock(req, &place);
+		/* Again, as the client may have stalled for any time since it was let in. */
+		err = kcache_gate(req->client, true, false);
+		if (likely(!err)) {
+			kcache_request_find(req, &place, &req->key, true);
+			if (returns_value)
+				err = kcache_value_capture(req, place.entry);
+			if (likely(!err))
+				err = apply(req, &place, draft);
+			if (err == -EAGAIN)
+				kcache_room_keep(&req->room, place.entry);
+			kcache_reply_entry(req, place.entry);
+		}
+		kcache_place_unlock(&place);
+		if (likely(err != -EAGAIN))
+			break;
+
+		if (returns_value)
+			kcache_value_discard(req);
+		err = kcache_store_make_room(req, &req->key);
+	}
+	kcache_room_release(&req->room);
+
+	if (returns_value && (!err || kcache_is_unmet(err))) {
+		kcache_count_lookup(req, req->op->reply.size >= 0);
+		return min(kcache_value_deliver(req), 0) ?: err;
+	}
+	if (returns_value)
+		kcache_value_discard(req);
+	return err;
+}
+
+#endif /* _KCACHE_STORE_H */

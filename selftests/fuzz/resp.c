@@ -90,7 +90,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 			CHECK(result || expected <= 0 || pieces.need <= (size_t)expected);
 		}
 		CHECK(result == expected && whole_out.len == pieces_out.len);
-		CHECK(!result || !memcmp(whole_out.data, pieces_out.data, whole_out.len));
+		CHECK(!whole_out.len || !memcmp(whole_out.data, pieces_out.data, whole_out.len));
 		if (result <= 0)
 			break;
 		data += result;

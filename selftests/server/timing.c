@@ -1,0 +1,135 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Nanoseconds a command in kcache-server and in Redis, client and kernel included.
+ * Under the runner's --count they are instructions.
+ */
+#include <time.h>
+
+#include "fail.h"
+#include "peer.h"
+
+#define KEYS		100000
+#define DATA_MAX	(64 << 20)
+
+/* In @words, K is a random key of 16 bytes and V the value. */
+static const struct timing {
+	const char *words;
+	size_t value_size, depth, commands;
+} timings[] = {
+	{ "get K", 100, 1, 5000 }, { "get K", 100, 32, 64000 },
+	{ "set K V", 100, 1, 5000 }, { "set K V", 100, 32, 64000 },
+	{ "set K V ex 3600", 100, 32, 64000 }, { "mget K K K K K K K K K K", 100, 32, 6400 },
+	{ "mset K V K V K V K V K V K V K V K V K V K V", 100, 32, 6400 },
+	{ "getset K V", 100, 32, 32000 }, { "setrange K 10 x", 100, 32, 32000 },
+	{ "getrange K 10 20", 100, 32, 32000 }, { "keys *", 100, 1, 2 },
+	{ "scan 0 count 1000", 100, 1, 50 },
+	{ "get K", 10000, 32, 3200 }, { "set K V", 10000, 32, 3200 },
+	{ "get K", 100000, 32, 640 }, { "set K V", 100000, 32, 640 },
+	{ "get K", 1 << 20, 1, 50 }, { "set K V", 1 << 20, 1, 50 },
+	{ "setrange K 10 x", 1 << 20, 1, 50 }, { "getrange K 5000 5010", 1 << 20, 1, 50 },
+	{ "get K", 32 << 20, 1, 3 }, { "set K V", 32 << 20, 1, 3 },
+};
+
+static char value[DATA_MAX];
+
+static void put_command(struct resp_buf *out, const char *words, size_t value_size, size_t keys)
+{
+	size_t argc = 1;
+
+	for (const char *c = words; *c; c++)
+		argc += *c == ' ';
+	resp_put_header(out, RESP_ARRAY, (int64_t)argc);
+	for (; argc; argc--) {
+		size_t len = strcspn(words, " ");
+		char name[32];
+
+		if (*words == 'K')
+			resp_put_bulk(out, name, sprintf(name, "key:%012zu", lrand48() % keys));
+		else if (*words == 'V')
+			resp_put_bulk(out, value, value_size);
+		else
+			resp_put_bulk(out, words, len);
+		words += len + 1;
+	}
+}
+
+static void exchange(struct peer *peer, const char *commands, size_t len, size_t count)
+{
+	send_bytes(peer, commands, len);
+	while (count--) {
+		const struct resp_value *reply = next_reply(peer);
+
+		if (!reply || reply->type == RESP_ERROR || reply->type == RESP_NULL)
+			errx(1, "unexpected reply: %s", show(reply));
+	}
+}
+
+static void load(struct peer *peer, size_t keys, size_t value_size)
+{
+	struct resp_buf out = {};
+	char name[32];
+
+	ask(peer, "flushall");
+	for (size_t key = 0; key < keys; key++) {
+		struct resp_str set[] = { { "set", 3 }, { name, sprintf(name, "key:%012zu", key) },
+					  { value, value_size } };
+
+		resp_put_command(&out, 3, set);
+	}
+	exchange(peer, out.data, out.len, keys);
+	resp_buf_free(&out);
+}
+
+static long now_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * 1000000000L + now.tv_nsec;
+}
+
+static long measure(struct peer *peer, const struct timing *timing)
+{
+	size_t keys = DATA_MAX / timing->value_size < KEYS ? DATA_MAX / timing->value_size : KEYS;
+	size_t rounds = timing->commands / timing->depth;
+	struct resp_buf out = {};
+	long start;
+
+	if (timing == timings || timing[-1].value_size != timing->value_size)
+		load(peer, keys, timing->value_size);
+	srand48(1);
+	for (size_t i = 0; i < timing->commands; i++)
+		put_command(&out, timing->words, timing->value_size, keys);
+	start = now_ns();
+	for (size_t round = 0; round < rounds; round++)
+		exchange(peer, out.data + round * (out.len / rounds), out.len / rounds,
+			 timing->depth);
+	start = now_ns() - start;
+	resp_buf_free(&out);
+	return start / (long)timing->commands;
+}
+
+int main(void)
+{
+	long figures[2][ARRAY_SIZE(timings)];
+
+	/* Until the work of booting has ended. */
+	sleep(10);
+	for (int redis = 0; redis < 2; redis++) {
+		pid_t server = redis ? START_REDIS("redis-server", "/tmp/timing.sock") :
+				       START_KCACHE("/tmp/timing.sock");
+		struct peer *peer = dial("/tmp/timing.sock");
+
+		for (size_t i = 0; i < ARRAY_SIZE(timings); i++)
+			figures[redis][i] = measure(peer, &timings[i]);
+		ask(peer, "flushall");
+		hang_up(peer);
+		kill(server, SIGTERM);
+		waitpid(server, NULL, 0);
+	}
+	printf("%-24s %9s %6s %14s %12s\n", "command", "value", "depth", "kcache-server", "Redis");
+	for (size_t i = 0; i < ARRAY_SIZE(timings); i++)
+		printf("%-24.24s %9zu %6zu %14ld %12ld\n", timings[i].words, timings[i].value_size,
+		       timings[i].depth, figures[0][i], figures[1][i]);
+	return 0;
+}

@@ -1,0 +1,130 @@
+/* SPDX-License-Identifier: MIT */
+/* Commands: how they are declared, found and run, and the arguments that several take. */
+#ifndef SERVER_COMMAND_H
+#define SERVER_COMMAND_H
+
+#include "server.h"
+
+struct request {
+	const struct command *command;
+	size_t argc;
+	const struct resp_str *argv;	/* from the command's name on */
+};
+
+enum command_flags {
+	CMD_READ	= 1 << 0,
+	CMD_WRITE	= 1 << 1,
+	CMD_GROWS	= 1 << 2,	/* may take memory of the cache */
+	CMD_BATCHED	= 1 << 3,	/* may run before the batch so far has */
+	CMD_JOINS	= 1 << 4,	/* only ever adds reads to the batch, at most one a key */
+	CMD_ADMIN	= 1 << 5,	/* needs --allow-config */
+	CMD_NO_AUTH	= 1 << 6,
+	CMD_NO_MULTI	= 1 << 7,	/* refused in a transaction */
+	CMD_NOT_QUEUED	= 1 << 8,	/* runs at once in a transaction */
+};
+
+#define CMD_STORE	(CMD_WRITE | CMD_GROWS)
+#define CMD_LOOKUP	(CMD_READ | CMD_BATCHED | CMD_JOINS)
+
+/* A negative @last counts from the end. */
+struct key_positions {
+	int first, last, step;
+};
+
+#define ONE_KEY		.keys = { 1, 1, 1 }
+#define TWO_KEYS	.keys = { 1, 2, 1 }
+#define ALL_KEYS	.keys = { 1, -1, 1 }
+
+/* A table of these ends in an empty one. */
+struct command {
+	const char *name;	/* "get", or "config|get" for a subcommand */
+	void (*run)(struct client *client, const struct request *request);
+	int arity;		/* with the name; if negative, at least that many */
+	unsigned int flags;
+	struct key_positions keys;
+	int variant;		/* for @run */
+	const struct command *subcommands;
+};
+
+#define COMMAND(name_, run_, arity_, flags_, ...) \
+	{ .name = (name_), .run = (run_), .arity = (arity_), .flags = (flags_), __VA_ARGS__ }
+#define SUBCOMMANDS(...) .subcommands = (const struct command[]){ __VA_ARGS__, {} }
+
+extern const struct command config_commands[], connection_commands[], database_commands[],
+	debug_commands[], edit_commands[], expiry_commands[], info_commands[], key_commands[],
+	lcs_commands[], mset_commands[], scan_commands[], string_commands[], table_commands[],
+	transaction_commands[];
+
+/* table.c */
+void command_table_init(void);
+const struct command *command_find(struct resp_str name);
+/* The command or subcommand that is asked for, or NULL. */
+const struct command *command_resolve(size_t argc, const struct resp_str *argv);
+/* The subcommand HELP of any command. */
+void run_help(struct client *client, const struct request *request);
+
+/* dispatch.c: check and then queue or run a request, whose command may be NULL. */
+void dispatch(struct client *client, const struct request *request, size_t size);
+void command_run(struct client *client, const struct request *request);
+void reply_arity_error(struct client *client, const struct command *command);
+
+/* transaction.c */
+void transaction_queue(struct client *client, const struct request *request);
+/* This also forgets the watched keys. */
+void transaction_discard(struct client *client);
+
+/* info.c: make the counters of INFO start from zero. */
+int info_reset(void);
+
+/* args.c. Those that return false have replied with an error. */
+
+enum time_form {
+	TIME_MS = 1 << 0,	/* rather than seconds */
+	TIME_UNIX = 1 << 1,	/* rather than from now */
+};
+
+/* What an operation takes as its @ttl_ms, and the flags that go with that. */
+struct expiry {
+	int64_t ttl_ms;
+	uint32_t flags;
+};
+
+#define NO_EXPIRY ((struct expiry){ .ttl_ms = KCACHE_NO_TTL })
+#define KEEP_EXPIRY ((struct expiry){ .ttl_ms = KCACHE_NO_TTL, .flags = KCACHE_F_KEEP_TTL })
+
+enum write_option {
+	OPT_NX		= 1 << 0,
+	OPT_XX		= 1 << 1,
+	OPT_IFEQ	= 1 << 2,
+	OPT_IFNE	= 1 << 3,
+	OPT_GET		= 1 << 4,
+	OPT_KEEPTTL	= 1 << 5,
+	OPT_PERSIST	= 1 << 6,
+	OPT_EX		= 1 << 7,
+	OPT_PX		= 1 << 8,
+	OPT_EXAT	= 1 << 9,
+	OPT_PXAT	= 1 << 10,
+};
+
+#define OPT_COMPARE	(OPT_IFEQ | OPT_IFNE)
+#define OPT_TIME	(OPT_EX | OPT_PX | OPT_EXAT | OPT_PXAT)
+
+struct write_options {
+	unsigned int given;		/* of enum write_option */
+	struct resp_str time, operand;	/* of OPT_TIME and OPT_COMPARE */
+};
+
+bool arg_integer(struct client *client, struct resp_str arg, int64_t *number);
+bool arg_db(struct client *client, struct resp_str arg, unsigned int *db);
+/* Any time, in the past too. @form is of enum time_form. */
+bool arg_deadline(struct client *client, const struct request *request, struct resp_str arg,
+		  int form, struct expiry *expiry);
+/* The options of SET and its kin, from argument @first on. */
+bool arg_write_options(struct client *client, const struct request *request, size_t first,
+		       unsigned int allowed, struct write_options *options);
+/* The expiry that they ask for. Its time must be positive. */
+bool arg_expiry(struct client *client, const struct request *request,
+		const struct write_options *options, struct expiry *expiry);
+int compare_strings(struct resp_str a, struct resp_str b);
+
+#endif

@@ -1,0 +1,129 @@
+// SPDX-License-Identifier: MIT
+#include "reply.h"
+
+#include <event2/event.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+void reply_null(struct client *client)
+{
+	if (client->resp3)
+		resp_put_raw(reply_buffer(client), "_\r\n", 3);
+	else
+		resp_put_raw(reply_buffer(client), "$-1\r\n", 5);
+}
+
+void reply_null_array(struct client *client)
+{
+	if (client->resp3)
+		reply_null(client);
+	else
+		reply_array(client, -1);
+}
+
+void reply_map(struct client *client, int64_t pairs)
+{
+	if (client->resp3)
+		resp_put_header(reply_buffer(client), RESP_MAP, pairs);
+	else
+		reply_array(client, 2 * pairs);
+}
+
+static void move_to_reply(struct client *client, struct resp_buf *from)
+{
+	resp_put_raw(reply_buffer(client), from->data, from->len);
+	client->out.failed |= from->failed;
+	resp_buf_free(from);
+}
+
+void reply_elements(struct client *client, int64_t count, struct resp_buf *elements)
+{
+	reply_array(client, count);
+	move_to_reply(client, elements);
+}
+
+void reply_lines(struct client *client, struct resp_buf *text)
+{
+	struct resp_buf *out = reply_buffer(client);
+
+	if (client->resp3) {
+		resp_put_header(out, RESP_VERBATIM, (int64_t)text->len + 4);
+		resp_put_raw(out, "txt:", 4);
+	} else {
+		resp_put_header(out, RESP_BULK, (int64_t)text->len);
+	}
+	move_to_reply(client, text);
+	resp_put_raw(out, "\r\n", 2);
+}
+
+void add_text(struct resp_buf *text, const char *format, ...)
+{
+	va_list args;
+	char *to;
+	int len;
+
+	va_start(args, format);
+	len = vsnprintf(NULL, 0, format, args);
+	va_end(args);
+	to = resp_buf_reserve(text, len + 1);
+	if (!to)
+		return;
+	va_start(args, format);
+	text->len += vsprintf(to, format, args);
+	va_end(args);
+}
+
+void reply_error(struct client *client, const char *format, ...)
+{
+	char text[4 * ECHO_MAX];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(text, sizeof(text), format, args);
+	va_end(args);
+	resp_put_line(reply_buffer(client), RESP_ERROR, text);
+}
+
+void reply_syntax_error(struct client *client)
+{
+	reply_error(client, "ERR syntax error");
+}
+
+/* Nothing brings a destroyed cache back, and a new one of its name needs a new server. */
+static void stop_for_lost_cache(void)
+{
+	if (!server.status)
+		server.status = fail("the cache %s has been destroyed", server.info.name);
+	event_base_loopexit(server.events, NULL);
+}
+
+void reply_failure(struct client *client, int err)
+{
+	static const char *const redis_errors[] = {
+		[EILSEQ] = NOT_AN_INTEGER,
+		[EOVERFLOW] = "ERR increment or decrement would overflow",
+		[EMSGSIZE] = "ERR string exceeds maximum allowed size (proto-max-bulk-len)",
+		[ENOSPC] = OUT_OF_MEMORY,
+		[EFBIG] = OUT_OF_MEMORY,
+		[EROFS] = "READONLY You can't write against a read only replica.",
+		[EAGAIN] = "TRYAGAIN Other processes kept changing the key.",
+	};
+	const char *code = err == -ENOMEM ? "OOM" :
+			   err == -EACCES ? "READONLY" :
+			   err == -ESTALE ? "MASTERDOWN" : "ERR";
+
+	if (err == -ENODEV)
+		stop_for_lost_cache();
+	if ((size_t)-err < ARRAY_SIZE(redis_errors) && redis_errors[-err])
+		reply_error(client, "%s", redis_errors[-err]);
+	else
+		reply_error(client, "%s %s", code, kcache_strerror(err));
+}
+
+void reply_done(struct client *client, int result)
+{
+	if (result >= 0 || answer_is_no(result))
+		reply_integer(client, result >= 0);
+	else
+		reply_failure(client, result);
+}

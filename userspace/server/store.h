@@ -1,0 +1,74 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The server's way to the cache. What the module has no operation for is a
+ * read, then a write on condition that the version is still the same, and so
+ * is atomic against every other user of the cache.
+ */
+#ifndef SERVER_STORE_H
+#define SERVER_STORE_H
+
+#include "command.h"
+
+/* Each operation gets a result, also if the call as a whole fails. */
+void store_submit(struct kcache_op *ops, size_t count);
+int store_exec(struct kcache_op *op);
+/* See kcache_exec_alloc(). */
+int store_exec_alloc(struct kcache_op *op, char **value);
+/* Whether writes that take memory are known to fail for now. */
+bool store_is_full(void);
+/* After a change to the cache's settings. */
+void store_reconsider(void);
+bool store_is_replica(void);
+/* Split the next line off the text of a kcache_report(), and its first word off that. */
+bool next_report_line(char **lines, char **name, char **rest);
+
+/* A key as it was at one moment. A missing one has no bytes, version 0 and no deadline. */
+struct item {
+	char *data;		/* from malloc(), with a zero byte after it */
+	size_t len;
+	uint64_t version;
+	int64_t deadline;
+};
+
+static inline struct resp_str item_value(const struct item *item)
+{
+	return (struct resp_str){ item->data ? item->data : "", item->len };
+}
+
+/* For giving a key exactly this deadline, whatever the cache's ttl_jitter. */
+static inline struct expiry item_expiry(const struct item *item)
+{
+	if (item->deadline == KCACHE_NO_TTL)
+		return NO_EXPIRY;
+	return (struct expiry){ item->deadline, KCACHE_F_ABSTIME | KCACHE_F_JITTER };
+}
+
+/* @item is zeroed or was loaded before. A missing key is no error. @flags may be KCACHE_F_PEEK. */
+int item_load(struct item *item, unsigned int db, struct resp_str key, uint32_t flags);
+void item_free(struct item *item);
+#define SCOPED_ITEM(name) struct item name __attribute__((cleanup(item_free))) = {}
+
+static inline void op_set_value(struct kcache_op *op, struct resp_str value, struct expiry expiry)
+{
+	kcache_op_value(op, value.ptr, value.len);
+	op->ttl_ms = expiry.ttl_ms;
+	op->flags = expiry.flags;
+}
+
+/*
+ * These give -ECANCELED unless the key is at *@version, and then update that.
+ * store_restore() makes the key what @item is, or removes it if that is missing.
+ */
+int store_replace(unsigned int db, struct resp_str key, uint64_t *version, struct resp_str value,
+		  struct expiry expiry);
+int store_restore(unsigned int db, struct resp_str key, uint64_t *version, const struct item *item);
+int store_remove(unsigned int db, struct resp_str key, uint64_t *version);
+
+/*
+ * Whether to read again after *@result. A key that others never leave alone
+ * must not hold up the server, so after a second that becomes -EAGAIN.
+ * *@give_up_ms starts as 0.
+ */
+bool keep_trying(int *result, int64_t *give_up_ms);
+
+#endif

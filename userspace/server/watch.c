@@ -1,0 +1,175 @@
+// SPDX-License-Identifier: MIT
+/*
+ * A key's version tells of any change by any process, but for one: a missing key
+ * that came and went again. The server counts its own writes to catch that.
+ */
+#include "watch.h"
+
+#include <errno.h>
+#include <search.h>
+#include <stdlib.h>
+
+#include "store.h"
+
+/* Of two allocations and their nodes in the trees. */
+#define WATCH_OVERHEAD 160
+
+/* Shared by all who watch it. */
+struct watched_key {
+	struct resp_str name;
+	unsigned int db;
+	size_t watchers;
+	uint64_t writes;
+};
+
+struct watch {
+	struct watched_key *key;
+	uint64_t version, writes;
+};
+
+static void *watched_keys;
+
+static int compare_keys(const void *left, const void *right)
+{
+	const struct watched_key *a = left, *b = right;
+
+	return a->db != b->db ? (int)a->db - (int)b->db : compare_strings(a->name, b->name);
+}
+
+static int compare_watches(const void *left, const void *right)
+{
+	const struct watch *a = left, *b = right;
+
+	return (a->key > b->key) - (a->key < b->key);
+}
+
+static struct watched_key *find_key(unsigned int db, struct resp_str name)
+{
+	struct watched_key wanted = { .name = name, .db = db };
+	struct watched_key **found = tfind(&wanted, &watched_keys, compare_keys);
+
+	return found ? *found : NULL;
+}
+
+static struct watched_key *hold_key(unsigned int db, struct resp_str name)
+{
+	struct watched_key *key = find_key(db, name);
+
+	if (!key) {
+		key = malloc(sizeof(*key) + name.len);
+		if (!key)
+			return NULL;
+		*key = (struct watched_key){ .db = db };
+		key->name = (struct resp_str){ memcpy(key + 1, name.ptr, name.len), name.len };
+		if (!tsearch(key, &watched_keys, compare_keys)) {
+			free(key);
+			return NULL;
+		}
+	}
+	key->watchers++;
+	return key;
+}
+
+static void free_watch(void *node)
+{
+	struct watch *watch = node;
+
+	if (watch->key && !--watch->key->watchers) {
+		tdelete(watch->key, &watched_keys, compare_keys);
+		free(watch->key);
+	}
+	free(watch);
+}
+
+static int read_version(const struct watched_key *key, uint64_t *version)
+{
+	struct kcache_op op;
+
+	kcache_prep_db(key->db, &op, KCACHE_OP_STAT, key->name.ptr, key->name.len);
+	op.flags = KCACHE_F_PEEK;
+	store_exec(&op);
+	*version = op.reply.result ? 0 : op.reply.version;
+	return op.reply.result == -ENOENT ? 0 : op.reply.result;
+}
+
+int watch_add(struct client *client, struct resp_str key)
+{
+	struct watch *watch = calloc(1, sizeof(*watch)), **found = NULL;
+	int err;
+
+	if (!watch)
+		return -ENOMEM;
+	watch->key = hold_key(client->db, key);
+	err = watch->key ? read_version(watch->key, &watch->version) : -ENOMEM;
+	if (!err) {
+		watch->writes = watch->key->writes;
+		found = tsearch(watch, &client->watches.tree, compare_watches);
+		err = found ? 0 : -ENOMEM;
+	}
+	if (err || *found != watch) {
+		free_watch(watch);
+		return err;
+	}
+	client->watches.count++;
+	client->watches.bytes += key.len + WATCH_OVERHEAD;
+	return 0;
+}
+
+static void check_watch(const void *node, VISIT visit, void *arg)
+{
+	const struct watch *watch = *(const struct watch *const *)node;
+	int *result = arg;
+	uint64_t version;
+
+	if (*result || (visit != leaf && visit != postorder))
+		return;
+	*result = read_version(watch->key, &version);
+	if (!*result)
+		*result = version != watch->version ||
+			  (!version && watch->key->writes != watch->writes);
+}
+
+int watch_check(struct client *client)
+{
+	int result = 0;
+
+	twalk_r(client->watches.tree, check_watch, &result);
+	return result;
+}
+
+void watch_clear(struct client *client)
+{
+	tdestroy(client->watches.tree, free_watch);
+	client->watches = (struct watches){};
+}
+
+/* The key that @op may have created, if any. */
+static struct watched_key *created_key(const struct kcache_op *op)
+{
+	const void *key = op->key_len > KCACHE_KEY_INLINE ? (void *)(uintptr_t)op->key_addr :
+							    op->key;
+
+	if (op->reply.result < 0)
+		return NULL;
+	switch (op->opcode) {
+	case KCACHE_OP_SET:
+	case KCACHE_OP_INCR:
+	case KCACHE_OP_APPEND:
+		return find_key(op->db, (struct resp_str){ key, op->key_len });
+	case KCACHE_OP_RENAME:
+		return find_key(op->db,
+				(struct resp_str){ (char *)(uintptr_t)op->value, op->value_len });
+	default:
+		return NULL;
+	}
+}
+
+void watch_notice(const struct kcache_op *ops, size_t count)
+{
+	for (size_t i = 0; watched_keys && i < count; i++) {
+		struct watched_key *key = created_key(&ops[i]);
+
+		if (key)
+			key->writes++;
+	}
+}

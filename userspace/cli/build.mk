@@ -11,3 +11,6 @@ EXTRA_PROGRAMS += kcache-static
 kcache-static_SRCS = $(kcache_SRCS) userspace/common/account.c
 kcache-static_CFLAGS = $(kcache_CFLAGS) -DKCACHE_STATIC
 kcache-static_LIBS = -static $(kcache_LIBS)
+
+fuzz-conf_SRCS += $(addprefix userspace/cli/,conf_file.c input.c words.c)
+fuzz-pipe-line_SRCS += $(addprefix userspace/cli/,answer.c input.c keys.c operation.c values.c words.c)

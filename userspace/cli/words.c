@@ -44,7 +44,7 @@ static bool give_up(struct splitter *splitter, const char *error)
 static int unescape(char **at)
 {
 	static const char letters[] = "\"'\\nrtab", bytes[] = "\"'\\\n\r\t\a\b";
-	const char *text = *at, *letter = memchr(letters, *text, strlen(letters));
+	const char *text = *at, *letter = memchr(letters, *text, sizeof(letters) - 1);
 
 	if (letter) {
 		(*at)++;

@@ -193,7 +193,8 @@ static int take_option(struct parser *parser, const struct word *word)
 		parser->options_ended = true;
 		return EXIT_DONE;
 	}
-	attached += !!attached;
+	if (attached)
+		attached++;
 	known = is_long ? find_option(own, text + 2) : NULL;
 	if (known)
 		return take_own(parser, known, word, attached);

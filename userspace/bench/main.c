@@ -82,6 +82,7 @@ int main(int argc, char **argv)
 	struct call call = { .argv = argv, .options = options };
 	struct word words[argc];
 
+	verb_program = "kcache-bench";
 	if (argc < 2) {
 		fputs(usage, stderr);
 		return EXIT_ERROR;

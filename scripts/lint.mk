@@ -29,12 +29,12 @@ ifneq ($(call only,$(wildcard $(MODULE_SRCS))),)
 lint-module:
 	$(Q)source=$$(selftests/vm/kernel source) && "$$source/scripts/checkpatch.pl" --no-tree --terse \
 		--show-types --file $(filter %.c %.h,$(MODULE_SRCS))
-	+$(Q)kernel=$$(selftests/vm/kernel 6.12) && $(call kbuild,"$$kernel/build",$(BUILD)/kmod/lint, \
-		-s W=1 C=2 CF=-Wsparse-error KCFLAGS=-Werror KCACHE_DEBUG=1)
+	+$(Q)kernel=$$(selftests/vm/kernel 6.12) && scripts/kbuild "$$kernel/build" $(BUILD)/kmod/lint \
+		-s W=1 C=2 CF=-Wsparse-error KCFLAGS=-Werror KCACHE_DEBUG=1
 endif
 
 lint-shell:
-	$(Q)echo $(call scripts_for,[\/ ](ba)?sh,.sh) | xargs -r shellcheck -x -P SCRIPTDIR:selftests
+	$(Q)echo $(call scripts_for,[\/ ](ba)?sh,.sh) | xargs -r shellcheck -f gcc
 
 # Tests need no annotations.
 lint-python:

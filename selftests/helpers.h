@@ -14,6 +14,7 @@
 #include <linux/kcache.h>
 #include <signal.h>
 #include <sys/ioctl.h>
+#include <sys/param.h>
 #include <time.h>
 
 #include "kselftest_harness.h"
@@ -180,6 +181,19 @@ static inline int call(int fd, unsigned long command, const void *arg)
 	return or_errno(ioctl(fd, command, arg));
 }
 
+/* The text of a report, until the next call. A failure ends the test. */
+static inline char *report(enum kcache_report_kind kind)
+{
+	static char text[KCACHE_REPORT_MAX];
+	struct kcache_report request = { (uintptr_t)text, sizeof(text), kind };
+
+	if (call(cache.fd, KCACHE_IOC_REPORT, &request) < 0) {
+		fprintf(stderr, "# report %d: %m\n", kind);
+		abort();
+	}
+	return text;
+}
+
 static inline int call_control(unsigned long command, const void *arg)
 {
 	int fd = open("/dev/kcache-control", O_RDWR | O_CLOEXEC), result;
@@ -193,7 +207,7 @@ static inline int call_control(unsigned long command, const void *arg)
 
 static inline int create_cache(const char *name, struct kcache_create request)
 {
-	memcpy(request.name, name, strnlen(name, sizeof(request.name)));
+	memcpy(request.name, name, MIN(strlen(name), sizeof(request.name)));
 	return call_control(KCACHE_IOC_CREATE, &request);
 }
 
@@ -204,7 +218,7 @@ static inline int destroy_cache(const char *name)
 {
 	struct kcache_destroy request = {};
 
-	memcpy(request.name, name, strnlen(name, sizeof(request.name)));
+	memcpy(request.name, name, MIN(strlen(name), sizeof(request.name)));
 	return call_control(KCACHE_IOC_DESTROY, &request);
 }
 

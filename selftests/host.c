@@ -1,0 +1,169 @@
+// SPDX-License-Identifier: GPL-2.0
+/* A cache and the host's memory: what it admits to, what it may take and what it gives back. */
+#include "policies.h"
+
+FIXTURE(host) {
+	int64_t ram;
+};
+
+FIXTURE_SETUP(host)
+{
+	self->ram = meminfo("MemTotal:");
+	if (access("/.run/settings", F_OK))
+		SKIP(return, "only a guest's memory may be used up");
+	cache_setup(_metadata);
+}
+
+FIXTURE_TEARDOWN(host)
+{
+	EXPECT_NE(NULL, strstr(read_file("/proc/vmstat"), "oom_kill 0\n"));
+	cache_teardown(_metadata);
+}
+
+#define HOST(name)	TEST_F_TIMEOUT(host, name, 240)
+
+/* Keys that take about @bytes. */
+static struct keys worth(const char *prefix, int64_t bytes, size_t size, int64_t ttl_ms)
+{
+	return KEYS(prefix, bytes / (size + 64), .size = size, .ttl_ms = ttl_ms);
+}
+
+/* Touch @bytes in a process, which then runs @then, if any. Returns its exit status. */
+static int occupy(int64_t bytes, int (*then)(void))
+{
+	return join(SPAWN(char *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
+					      MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+
+			  _exit(memory == MAP_FAILED ? 1 : then ? then() : 0)));
+}
+
+HOST(a_process_gets_the_memory_of_an_evicting_cache)
+{
+	static const size_t sizes[] = { 1000, 100000 };
+
+	ASSERT_EQ(0, limit("0", "allkeys-lru"));
+	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++) {
+		struct keys keys = worth("k", self->ram * 40 / 100, sizes[i], 0);
+		int64_t available, evicted = counter("evicted_keys");
+
+		ASSERT_EQ(0, OP(FLUSH, ""));
+		available = meminfo("MemAvailable:");
+		ASSERT_EQ(keys.count, store(keys));
+		ASSERT_EQ(0, occupy(available - self->ram / 10, NULL));
+		EXPECT_LT(keys.count / 2, counter("evicted_keys") - evicted);
+		EXPECT_TRUE(EVENTUALLY(intact(keys) == counter("keys")));
+	}
+	EXPECT_EQ(counter("evicted_keys"), counter("evicted_keys_host"));
+}
+
+HOST(pressure_takes_only_what_the_policy_allows)
+{
+	const int64_t share = self->ram / 8, available = meminfo("MemAvailable:");
+	struct keys immortal = worth("i", share, 3000, 0), mortal = worth("m", share, 3000, HOUR);
+	struct keys dead = worth("d", share, 3000, 1);
+
+	ASSERT_EQ(0, configure("active_expire", "off"));
+	ASSERT_EQ(0, limit("0", "noeviction"));
+	ASSERT_EQ(3 * dead.count, store(immortal) + store(mortal) + store(dead));
+	ASSERT_EQ(0, occupy(available - 2 * share - share / 2, NULL));
+	EXPECT_LT(0, counter("expired_keys"));
+	EXPECT_EQ(0, counter("evicted_keys"));
+	ASSERT_EQ(0, configure("maxmemory_policy", "volatile-lru"));
+	ASSERT_EQ(0, occupy(available - share - share / 2, NULL));
+	EXPECT_LT(0, counter("evicted_keys_host"));
+	EXPECT_EQ(immortal.count, intact(immortal));
+}
+
+HOST(drop_caches_evicts_nothing)
+{
+	struct keys keys = worth("k", 20 * MiB, 1000, HOUR);
+
+	ASSERT_EQ(0, limit("0", "allkeys-lru"));
+	ASSERT_EQ(keys.count, store(keys));
+	for (int i = 0; i < 3; i++) {
+		ASSERT_EQ(0, write_file("/proc/sys/vm/drop_caches", "3"));
+	}
+	EXPECT_EQ(keys.count, intact(keys));
+}
+
+HOST(meminfo_shows_what_is_used_and_what_could_be_had_back)
+{
+	struct keys immortal = worth("i", 40 * MiB, 3000, 0), mortal = worth("m", 60 * MiB, 9000, HOUR);
+	static const struct {
+		const char *policy;
+		int64_t bytes;
+	} cases[] = { { "allkeys-lru", 100 * MiB }, { "noeviction", 0 }, { "volatile-lru", 60 * MiB } };
+	const int64_t unused = meminfo("MemFree:"), reclaimable = meminfo("KReclaimable:");
+	const int64_t margin = 12 * MiB;
+
+	ASSERT_EQ(0, configure("maxmemory", "0"));
+	ASSERT_EQ(immortal.count + mortal.count, store(immortal) + store(mortal));
+	EXPECT_GT(counter("used_memory") + margin, unused - meminfo("MemFree:"));
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		ASSERT_EQ(0, configure("maxmemory_policy", cases[i].policy));
+		EXPECT_TRUE(EVENTUALLY(llabs(counter("used_memory_reclaimable") - cases[i].bytes) <
+				       margin))
+			TH_LOG("%s: %jd", cases[i].policy, counter("used_memory_reclaimable"));
+		EXPECT_TRUE(EVENTUALLY(llabs(meminfo("KReclaimable:") - reclaimable - cases[i].bytes) <
+				       margin));
+	}
+	EXPECT_LT(meminfo("MemFree:") + 20 * MiB, meminfo("MemAvailable:"));
+	ASSERT_EQ(0, destroy_cache(cache.name));
+	EXPECT_TRUE(EVENTUALLY(llabs(meminfo("KReclaimable:") - reclaimable) < margin));
+}
+
+HOST(all_caches_together_stay_under_half_of_ram)
+{
+	struct keys mine = worth("k", self->ram * 3 / 10, 100000, 0);
+	int other;
+
+	ASSERT_EQ(0, limit("0", "allkeys-lru"));
+	ASSERT_EQ(mine.count, store(mine));
+	ASSERT_EQ(0, CREATE("other", .maxmemory = "0", .policy = "allkeys-lru"));
+	other = open_cache("other", O_RDWR);
+	EXPECT_EQ(mine.count, for_keys(other, KCACHE_OP_SET, mine));
+	EXPECT_GE(self->ram / 2, counter("used_memory") + counter_of("other", "used_memory"));
+	EXPECT_EQ(mine.count, counter("keys"));
+	/* A destroyed cache holds nothing, although a descriptor of it is open. */
+	EXPECT_EQ(0, destroy_cache("other"));
+	mine = worth("k", self->ram * 45 / 100, 100000, 0);
+	EXPECT_TRUE(EVENTUALLY(store(mine) == counter("keys")));
+}
+
+HOST(at_the_common_limit_one_cache_does_not_drain_another)
+{
+	struct keys mine = worth("k", self->ram / 10, 20000, 0), theirs = KEYS("k", 0, .size = 20000);
+	int64_t share;
+	pid_t rival;
+
+	ASSERT_EQ(0, limit("0", "allkeys-lru"));
+	ASSERT_EQ(mine.count, store(mine));
+	ASSERT_EQ(0, CREATE("other", .maxmemory = "0"));
+	rival = SPAWN(cache.fd = open_cache("other", O_RDWR);
+		      for (;;)
+			      theirs.first += fill(theirs).count);
+	ASSERT_TRUE(EVENTUALLY(counter_of("other", "rejected_writes")));
+	share = counter("used_memory");
+	mine.prefix = "new";
+	EXPECT_EQ(mine.count, store(mine));
+	EXPECT_LT(share * 9 / 10, counter("used_memory"));
+	kill(rival, SIGKILL);
+	EXPECT_EQ(128 + SIGKILL, join(rival));
+	EXPECT_EQ(0, destroy_cache("other"));
+}
+
+static int write_until_refused(void)
+{
+	fill(KEYS("k", 0, .size = 100000));
+	return -reply.result;
+}
+
+HOST(a_writer_is_refused_before_anything_is_killed)
+{
+	ASSERT_EQ(0, configure("maxmemory", "0"));
+	EXPECT_EQ(ENOMEM, occupy(meminfo("MemAvailable:") - self->ram / 4, write_until_refused));
+	EXPECT_LT(100, counter("keys"));
+	EXPECT_EQ(counter("keys"), intact(KEYS("k", counter("keys"), .size = 100000)));
+}
+
+TEST_HARNESS_MAIN

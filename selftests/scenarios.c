@@ -1,0 +1,200 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Faults that users of other caches reported, each at a size that shows it. */
+#include "policies.h"
+#include "scan.h"
+
+#define SCENARIO(name)	TEST_F_TIMEOUT(scenarios, name, 240)
+
+CACHE_FIXTURE(scenarios);
+
+/* valkey-io/valkey#4384 */
+SCENARIO(a_few_dead_keys_among_many_live_ones)
+{
+	ASSERT_EQ(100000, store(KEYS("live", 100000, .size = 16, .ttl_ms = HOUR)));
+	ASSERT_EQ(1000, store(KEYS("dead", 1000, .size = 16, .ttl_ms = 500)));
+	EXPECT_TRUE(WITHIN(10500, counter("expired_keys") >= 990));
+	EXPECT_LT(0, counter("expired_lag_milliseconds"));
+	EXPECT_GE(10 * SECOND, counter("expired_lag_max_milliseconds"));
+}
+
+#define STEP_MS		100
+#define STEPS		300
+#define KEYS_A_STEP	200
+
+/* Write for 30 s, and return the mean percentage of dead keys over the last 10. */
+static long dead_percent_under_load(void)
+{
+	static int64_t deadlines[STEPS * KEYS_A_STEP];
+	static struct kcache_op ops[KEYS_A_STEP];
+	int64_t start = now_ms(), dead = 0, stored = 0;
+
+	for (int step = 0, written = 0; step < STEPS; step++) {
+		sleep_until(start + step * STEP_MS);
+		for (int i = 0; i < KEYS_A_STEP; i++)
+			ops[i] = *MAKE_OP(SET, numbered("k", written + i),
+					  .ttl_ms = SECOND + (written + i) * 7919L % (9 * SECOND));
+		for (int64_t i = 0, now = now_ms(); i < KEYS_A_STEP; i++)
+			deadlines[written++] = now + ops[i].ttl_ms;
+		if (run_batch(cache.fd, ops, KEYS_A_STEP) != KEYS_A_STEP)
+			return 100;
+		if (step >= STEPS * 2 / 3) {
+			int64_t keys = counter("keys"), now = now_ms();
+
+			stored += keys;
+			dead += keys;
+			for (int i = 0; i < written; i++)
+				dead -= deadlines[i] > now;
+		}
+	}
+	return 100 * dead / stored;
+}
+
+/* redis/redis#15411. The two runs go side by side, in a cache each. */
+SCENARIO(a_slow_scan_does_not_starve_expiry)
+{
+	struct scan scan = SCAN("nothing", 0, .count = 100);
+	pid_t alone = SPAWN(long percent;
+
+			    cache_setup(_metadata);
+			    percent = dead_percent_under_load();
+			    cache_teardown(_metadata);
+			    _exit(MAX(percent, 0)));
+	pid_t scanner = SPAWN(while (scan_step(&scan) >= 0)
+		sleep_ms(10));
+	long scanned = dead_percent_under_load(), unscanned = join(alone);
+
+	kill(scanner, SIGKILL);
+	EXPECT_EQ(128 + SIGKILL, join(scanner));
+	EXPECT_GE(25, unscanned);
+	EXPECT_GE(25, scanned);
+	EXPECT_GE(unscanned + 5, scanned);
+}
+
+static int step_clock(time_t seconds)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	now.tv_sec += seconds;
+	return or_errno(clock_settime(CLOCK_REALTIME, &now));
+}
+
+/* valkey-io/valkey#2651 */
+SCENARIO(the_wall_clock_jumps)
+{
+	if (access("/.run/settings", F_OK))
+		SKIP(return, "only a guest's clock may be set");
+	for (int direction = 1; direction >= -1; direction -= 2) {
+		int64_t start = now_ms();
+
+		ASSERT_EQ(0, SET("relative", "v", .ttl_ms = 5 * SECOND));
+		ASSERT_EQ(0, SET("absolute", "v", .ttl_ms = unix_ms() + 5 * SECOND,
+				 .flags = KCACHE_F_ABSTIME));
+		ASSERT_EQ(0, step_clock(direction * 24 * 3600));
+		sleep_until(start + 4 * SECOND);
+		EXPECT_TRUE((EXISTS("relative") && EXISTS("absolute")) ||
+			    now_ms() >= start + 5 * SECOND);
+		sleep_ms(2 * SECOND);
+		EXPECT_FALSE(EXISTS("relative") || EXISTS("absolute"));
+	}
+}
+
+/* valkey-io/valkey#2095 */
+SCENARIO(the_table_shrinks_at_the_limit)
+{
+	int64_t tenth;
+
+	ASSERT_EQ(0, configure("maxmemory_policy", "allkeys-lru"));
+	ASSERT_EQ(300000, store(KEYS("k", 300000, .size = 16)));
+	tenth = counter("used_memory") / 10;
+	ASSERT_EQ(0, configure_number("maxmemory", tenth));
+	EXPECT_TRUE(WITHIN(3 * PATIENCE, counter("used_memory") <= tenth));
+	EXPECT_LE(15000, counter("keys"));
+	EXPECT_EQ(1000, store(KEYS("n", 1000, .size = 16)));
+}
+
+/* redis/redis#11294, redis/redis#10907 */
+SCENARIO(memory_on_its_way_back_does_not_count_as_full)
+{
+	struct keys large = KEYS("large", 200, .size = 64 * KiB);
+
+	value_of(large, 0);
+	for (int evicting = 0; evicting < 2; evicting++) {
+		ASSERT_EQ(0, OP(FLUSH, ""));
+		ASSERT_EQ(0, limit("0", evicting ? "allkeys-lru" : "noeviction"));
+		ASSERT_EQ(200000, store(KEYS("k", 200000, .size = 100)));
+		ASSERT_EQ(0, configure_number("maxmemory", counter("used_memory")));
+		ASSERT_EQ(0, OP(FLUSH, "", .flags = KCACHE_F_ASYNC));
+		EXPECT_EQ(200, store(large));
+		EXPECT_EQ(200, intact(large));
+		EXPECT_EQ(0, counter("evicted_keys"));
+	}
+}
+
+/* redis/redis#13000 */
+SCENARIO(the_sample_count_is_bounded)
+{
+	EXPECT_EQ(-ERANGE, configure("maxmemory_samples", "0"));
+	EXPECT_EQ(-ERANGE, configure("maxmemory_samples", "65"));
+	EXPECT_EQ(-ERANGE, configure("maxmemory_samples", "10000000"));
+	EXPECT_STREQ("5", setting("maxmemory_samples"));
+	ASSERT_EQ(0, configure("maxmemory_samples", "64"));
+	ASSERT_EQ(0, limit("4mb", "allkeys-lru"));
+	EXPECT_EQ(20000, store(KEYS("k", 20000, .size = 1000)));
+}
+
+/* memcached/memcached#224 */
+SCENARIO(large_values_enter_a_full_cache)
+{
+	ASSERT_EQ(0, limit("32mb", "allkeys-lru"));
+	for (long first = 0; !counter("evicted_keys"); first += 1000) {
+		ASSERT_EQ(1000, store(KEYS("k", 1000, .first = first, .size = 100)));
+	}
+	for (int i = 0; i < 50; i++) {
+		struct keys large = KEYS("large", 1, .first = i, .size = 256 * KiB);
+
+		EXPECT_EQ(1, store(large));
+		EXPECT_EQ(1, use(large));
+	}
+	EXPECT_GE(32 * MiB, counter("used_memory_peak"));
+}
+
+/* dragonflydb/dragonfly#224 */
+SCENARIO(few_keys_with_many_bytes)
+{
+	ASSERT_EQ(0, limit("16mb", "allkeys-lru"));
+	for (int client = 0; client < 4; client++)
+		SPAWN(EXPECT_EQ(500, store(KEYS("k", 500, .first = 500 * client, .size = 30000,
+						.ttl_ms = HOUR))));
+	EXPECT_EQ(0, join_all());
+	EXPECT_GE(16 * MiB, counter("used_memory_peak"));
+	EXPECT_LE(400, counter("keys"));
+	EXPECT_GE(559, counter("keys"));
+	EXPECT_EQ(counter("keys"), intact(KEYS("k", 2000, .size = 30000)));
+}
+
+/* redis/redis#13089, redis/redis#13862. Expiry is off, so that all the dead are there. */
+SCENARIO(a_random_key_among_dead_ones)
+{
+	ASSERT_EQ(0, configure("active_expire", "off"));
+	for (int live = 1; live >= 0; live--) {
+		struct keys dead = KEYS("dead", 200000, .ttl_ms = 1);
+		char key[16] = "";
+		pid_t reader;
+
+		ASSERT_EQ(0, OP(FLUSH, ""));
+		ASSERT_EQ(dead.count, store(dead));
+		if (live) {
+			ASSERT_EQ(0, SET("live", "v"));
+		}
+		sleep_ms(2);
+		reader = SPAWN(while (HOLDS("live", "v") == live)
+			sleep_ms(1));
+		EXPECT_EQ(live ? 4 : -ENOENT, OP(RANDOM, "", BUF(key, sizeof(key) - 1)));
+		EXPECT_STREQ(live ? "live" : "", key);
+		kill(reader, SIGKILL);
+		EXPECT_EQ(128 + SIGKILL, join(reader));
+	}
+}
+
+TEST_HARNESS_MAIN

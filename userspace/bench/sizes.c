@@ -63,13 +63,12 @@ static void compare_with_copies(double get, double set)
 {
 	double copy = time_step(copy_plainly), write = time_step(write_file);
 	double read = time_step(read_file);
+	struct target target = if_counting(AT_LEAST(80));
 
-	figure(100 * copy / get, "%", NO_TARGET, "values.%zu.get-of-memcpy", value_len);
-	figure(100 * copy / set, "%", NO_TARGET, "values.%zu.set-of-memcpy", value_len);
-	figure(100 * read / get, "%", if_counting(AT_LEAST(80)), "values.%zu.get-of-read",
-	       value_len);
-	figure(100 * write / set, "%", if_counting(AT_LEAST(80)), "values.%zu.set-of-write",
-	       value_len);
+	figure(100 * copy / get, "%", target, "values.%zu.get-of-memcpy", value_len);
+	figure(100 * copy / set, "%", target, "values.%zu.set-of-memcpy", value_len);
+	figure(100 * read / get, "%", target, "values.%zu.get-of-read", value_len);
+	figure(100 * write / set, "%", target, "values.%zu.set-of-write", value_len);
 }
 
 void bench_values(void)

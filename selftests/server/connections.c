@@ -194,6 +194,23 @@ TEST_F(connections, a_whole_pipeline_may_be_written_before_any_reply_is_read)
 		ASSERT_TRUE(is_value(next_reply(peer), value));
 }
 
+/* Once its replies flow again, what has piled up is run without waiting for it to read more. */
+TEST_F(connections, a_client_may_pause_in_its_reading_to_write)
+{
+	struct bytes value = pattern(5 * MiB, 1);
+	struct resp_buf out = {};
+
+	SERVE();
+	ASSERT_EQ(0, SET("k", value));
+	resp_put_words(&out, "get", "k", NULL);
+	for (int i = 0; i < 60000; i++)
+		resp_put_words(&out, "incr", "n", NULL);
+	ASSERT_TRUE(send_all(peer, &out));
+	EXPECT_FALSE(EXISTS("n"));
+	ASSERT_TRUE(is_value(next_reply(peer), value));
+	EXPECT_TRUE(EVENTUALLY(HOLDS("n", "60000")));
+}
+
 TEST_F(connections, commands_run_though_their_client_has_hung_up)
 {
 	struct resp_buf out = {};

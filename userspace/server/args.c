@@ -9,7 +9,7 @@
 
 int compare_strings(struct resp_str a, struct resp_str b)
 {
-	int order = memcmp(a.ptr, b.ptr, a.len < b.len ? a.len : b.len);
+	int order = memcmp(a.ptr, b.ptr, MIN(a.len, b.len));
 
 	return order ? order : (a.len > b.len) - (a.len < b.len);
 }

@@ -17,6 +17,7 @@
 
 #define READ_MIN	(64U << 10)
 #define READ_MAX	(16U << 20)
+#define READ_AHEAD	512
 #define OUT_MIN		(16U << 10)
 /* The input that one client gets through before the others have their turn. */
 #define TURN_MAX	(256U << 10)
@@ -143,8 +144,9 @@ static void receive(struct client *client)
 	ssize_t got;
 	char *to;
 
-	if (have && client->reader.need > have + want)
-		want = MIN(client->reader.need - have, READ_MAX);
+	/* Little past the end of a large value, since what follows it has to be moved. */
+	if (have && !client->behind && client->reader.need > MAX(have, READ_MIN / 2))
+		want = MIN(client->reader.need - have, READ_MAX) + READ_AHEAD;
 	to = resp_buf_reserve(in, want);
 	if (!to)
 		return;

@@ -105,7 +105,7 @@ static int swap_databases(struct client *client, const unsigned int dbs[2])
 	if (!err)
 		err = key_list_add_db(&list, client, dbs[1]);
 	if (!err)
-		err = key_list_sort(&list);
+		err = key_list_index(&list);
 	while (!err && swapped < list.count) {
 		err = swap_key(dbs, list.keys[swapped]);
 		swapped += !err;

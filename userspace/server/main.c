@@ -19,16 +19,14 @@
 #include "verb.h"
 
 #define SOCKET_DIR	"/run/kcache"
+#define CLIENTS_DEFAULT	10000
 #define BUFFERS_MIN	(1U << 20)
 #define BUFFERS_DEFAULT	(2ULL << 30)
 #define UNSENT_MAX	(4U << 20)
 /* Descriptors for everything but clients. */
 #define OWN_FDS		32
 
-struct server server = {
-	.max_clients = 10000,
-	.clients = TAILQ_HEAD_INITIALIZER(server.clients),
-};
+struct server server = { .clients = TAILQ_HEAD_INITIALIZER(server.clients) };
 
 static const char *cache_name, *bind_address, *password_file;
 
@@ -139,14 +137,15 @@ static int parse_options(int argc, char **argv)
 static void fit_clients_to_descriptors(void)
 {
 	struct rlimit limit;
+	size_t room;
 
 	getrlimit(RLIMIT_NOFILE, &limit);
 	limit.rlim_cur = limit.rlim_max;
 	setrlimit(RLIMIT_NOFILE, &limit);
-	if (limit.rlim_cur >= server.max_clients + OWN_FDS)
-		return;
-	server.max_clients = limit.rlim_cur > OWN_FDS ? limit.rlim_cur - OWN_FDS : 1;
-	complain("the limit on open files leaves room for %zu clients", server.max_clients);
+	room = limit.rlim_cur > OWN_FDS ? limit.rlim_cur - OWN_FDS : 1;
+	if (server.max_clients > room)
+		complain("the limit on open files leaves room for %zu clients", room);
+	server.max_clients = MIN(server.max_clients ? server.max_clients : CLIENTS_DEFAULT, room);
 }
 
 static int open_sockets(void)

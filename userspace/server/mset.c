@@ -122,8 +122,7 @@ static int in_batches(struct mset *mset, int (*step)(struct mset *, struct pair 
 	int err = 0;
 
 	for (size_t at = 0; at < mset->count && !err; at += BATCH_MAX)
-		err = step(mset, mset->pairs + at,
-			   mset->count - at < BATCH_MAX ? mset->count - at : BATCH_MAX);
+		err = step(mset, mset->pairs + at, MIN(mset->count - at, BATCH_MAX));
 	return err;
 }
 

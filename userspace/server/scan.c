@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/random.h>
 
 #include "glob.h"
 #include "reply.h"
@@ -37,7 +38,7 @@ static int scan(struct key_list *list, struct client *client, unsigned int db,
 	kcache_op_buf(&op, batch.slots, sizeof(batch.slots));
 	do {
 		op.scan.cursor = *cursor;
-		op.scan.count = count < PAGE_KEYS ? count : PAGE_KEYS;
+		op.scan.count = MIN(count, PAGE_KEYS);
 		if (store_exec(&op) < 0)
 			return op.reply.result;
 		kcache_scan_page(batch.slots, op.reply.result, add_if_matching, list);
@@ -54,30 +55,55 @@ int key_list_add_db(struct key_list *list, struct client *client, unsigned int d
 	return scan(list, client, db, text_str("*"), &(uint64_t){ 0 }, UINT64_MAX);
 }
 
-static int compare_keys(const void *a, const void *b)
+/* Seeded, so that nobody can choose keys that collide. */
+static uint64_t hash_key(struct resp_str key, uint64_t seed)
 {
-	return compare_strings(*(const struct resp_str *)a, *(const struct resp_str *)b);
+	uint64_t hash = seed + key.len;
+
+	for (size_t at = 0; at < key.len; at += sizeof(hash)) {
+		uint64_t word = 0;
+
+		if (key.len - at >= sizeof(word))
+			memcpy(&word, key.ptr + at, sizeof(word));
+		else
+			memcpy(&word, key.ptr + at, key.len - at);
+		hash = (hash ^ word) * (seed | 1);
+		hash = (hash ^ hash >> 32) * 0x9e3779b97f4a7c15ULL;
+		hash ^= hash >> 29;
+	}
+	return hash;
 }
 
-int key_list_sort(struct key_list *list)
+int key_list_index(struct key_list *list)
 {
-	char *at = list->bulks.data;
-	size_t kept = 0;
+	size_t slots = 2 * list->count + 1, kept = 0;
+	struct resp_str **table = calloc(slots, sizeof(struct resp_str *));
+	const char *at = list->bulks.data;
+	uint64_t seed;
 
 	list->keys = calloc(list->count + 1, sizeof(*list->keys));
-	if (!list->keys)
+	if (!table || !list->keys || getentropy(&seed, sizeof(seed))) {
+		free(table);
 		return -ENOMEM;
-	for (size_t i = 0; i < list->count; i++) {
-		list->keys[i].len = strtoul(at + 1, &at, 10);
-		list->keys[i].ptr = at + 2;
-		at += list->keys[i].len + 4;
 	}
-	qsort(list->keys, list->count, sizeof(*list->keys), compare_keys);
 	for (size_t i = 0; i < list->count; i++) {
-		if (!kept || compare_strings(list->keys[kept - 1], list->keys[i]))
-			list->keys[kept++] = list->keys[i];
+		struct resp_str key = {};
+		size_t slot;
+
+		while (*++at != '\r')
+			key.len = key.len * 10 + (*at - '0');
+		key.ptr = at + 2;
+		at = key.ptr + key.len + 2;
+		slot = hash_key(key, seed) % slots;
+		while (table[slot] && compare_strings(*table[slot], key))
+			slot = (slot + 1) % slots;
+		if (!table[slot]) {
+			table[slot] = &list->keys[kept++];
+			*table[slot] = key;
+		}
 	}
 	list->count = kept;
+	free(table);
 	return 0;
 }
 
@@ -92,8 +118,9 @@ static void run_keys(struct client *client, const struct request *request)
 	struct key_list list = {};
 	int err = scan(&list, client, client->db, request->argv[1], &(uint64_t){ 0 }, UINT64_MAX);
 
+	/* A scan repeats keys when others make the table grow meanwhile. */
 	if (!err)
-		err = key_list_sort(&list);
+		err = key_list_index(&list);
 	if (err) {
 		reply_failure(client, err);
 	} else {

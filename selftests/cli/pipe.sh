@@ -51,7 +51,7 @@ awk 'BEGIN {
 		print answer >"wanted"
 	}
 }' >lines
-check "batches keep the order" sh -c 'kcache pipe <lines | cmp - wanted'
+check "batches keep the order" sh -c 'kcache pipe <lines | cmp - wanted && grep -q xxx wanted'
 
 head -c 200000 /dev/urandom >blob
 kcache set binary - <blob

@@ -12,7 +12,8 @@ echo >>/tmp/run/runs
 eval "$1"
 END
 chmod 755 job
-install -m 666 /dev/null runs
+touch runs
+chmod 666 runs
 
 # ran NAME TIMES: since the last time
 ran() {
@@ -99,6 +100,15 @@ kill $holder
 wait $holder
 equal "a signal is passed on" 0 $?
 expect "and the partial output is not kept" 1 0 kcache exists "$(key ./job "$polite")"
+mkfifo stalled
+exec 5<>stalled
+kcache run ./job 'exec yes' >stalled &
+holder=$!
+eventually grep -q pipe_write /proc/$holder/wchan
+kill $holder
+wait $holder
+equal "a signal ends it though nobody reads" 143 $?
+exec 5<&-
 
 : >runs
 kcache run --ttl 1h ./job 'date +%s' >/dev/null
@@ -111,7 +121,7 @@ expect "a missing cache" 3 '*without the cache*no cache "none"*out' kcache -c no
 kcache create tiny --maxmemory 1mb --mode 644
 expect "a full cache" 0 '*not stored*' sh -c 'kcache -c tiny run ./job "head -c 2000000 /dev/zero" >out'
 equal "still gives all output" 2000000 "$(wc -c <out)"
-kcache -c tiny run --shared ./job 'id -u' >/dev/null
+kcache -c tiny run --shared /tmp/run/job 'id -u' >/dev/null
 expect "a reader replays" 0 0 su alice -c 'kcache -c tiny run --shared /tmp/run/job "id -u"'
 expect "a reader's miss" 0 '*without the cache*1000' su alice -c 'kcache -c tiny run /tmp/run/job "id -u"'
 kcache set "$(key ./job 'echo real')" junk

@@ -115,6 +115,7 @@ says 0 '' -n 3 scan
 seq 3000 | sed 's/.*/set p:& v/' | kcache pipe >/dev/null
 kcache set "$(printf 'q\nline')" v
 equal "scan with a prefix" "$(seq 3000 | sed 's/^/p:/' | sort | md5sum)" "$(kcache scan p: | sort | md5sum)"
+says 0 '*no pattern*' scan 'p:*'
 equal "scan keeps a key on one line" '"q\nline"' "$(kcache scan q)"
 equal "scan --null" 'q_line.' "$(kcache scan q --null | tr '\n\0' _.)"
 # shellcheck disable=SC2046 # Many words.

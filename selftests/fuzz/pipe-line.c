@@ -30,6 +30,8 @@ static void check_quoting(const uint8_t *data, size_t len)
 	put_json(out, data, len);
 	fclose(out);
 	assert(is_printable(text, text_len));
+	for (size_t i = is_printable(data, len) ? 0 : len; i < len; i++)
+		assert(data[i] >= ' ' && data[i] != 0x7f);
 	split_line(&splitter, text, json_start);
 	assert(next_word(&splitter, &word));
 	assert(word.len == len && !memcmp(word.text, data, len));

@@ -78,9 +78,9 @@ int answer_value(const void *value, size_t len)
 {
 	if (piping)
 		return put_line(value, len, misleads(value, len) || !is_printable(value, len));
-	fwrite_unlocked(value, 1, len, stdout);
 	if (on_terminal())
-		putchar_unlocked('\n');
+		return put_line(value, len, false);
+	fwrite_unlocked(value, 1, len, stdout);
 	return EXIT_DONE;
 }
 

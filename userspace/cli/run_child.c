@@ -6,7 +6,6 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
-#include <sys/signalfd.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -17,16 +16,18 @@
 
 #define DEFAULT_PATH "/bin:/usr/bin"
 
-enum { OUTPUT, ERRORS, SIGNALS, SOURCES };
+/* After a signal and the command's end, a stalled reader or a stray process holds us this long. */
+#define DRAIN_SECONDS 2
 
-struct child {
-	pid_t pid;
-	struct pollfd sources[SOURCES];
-	bool ended;
-	int wait_status;
-	bool signalled;		/* it may have cut its work short, and still exit 0 */
-	int write_error;
-};
+enum { OUTPUT, ERRORS, STREAMS };
+
+/* Signals are passed on by a handler, so that this works while a write is blocked. */
+static volatile struct {
+	sig_atomic_t pid;
+	sig_atomic_t ended;
+	sig_atomic_t signalled;		/* it may have cut its work short, and still exit 0 */
+	sig_atomic_t stop_signal;
+} child;
 
 static int cannot_run(const char *name, int err)
 {
@@ -79,91 +80,6 @@ int exec_command(const struct command *command)
 	return cannot_run(*command->argv, errno);
 }
 
-static void close_source(struct pollfd *source)
-{
-	if (source->fd >= 0)
-		close(source->fd);
-	source->fd = -1;
-}
-
-/* Those that would end us are taken through a descriptor, unless the caller ignores them. */
-static void choose_signals(sigset_t *signals)
-{
-	static const int passed_on[] = { SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2 };
-	struct sigaction action;
-
-	sigemptyset(signals);
-	for (size_t i = 0; i < ARRAY_SIZE(passed_on); i++)
-		if (!sigaction(passed_on[i], NULL, &action) && action.sa_handler != SIG_IGN)
-			sigaddset(signals, passed_on[i]);
-	sigaddset(signals, SIGPIPE);
-	sigaddset(signals, SIGCHLD);
-	signal(SIGCHLD, SIG_DFL);
-}
-
-/* Returns 0 or an errno. */
-static int start_child(struct child *child, const struct command *command)
-{
-	int output[2], errors[2], signal_fd;
-	pid_t parent = getpid();
-	sigset_t signals, old_mask;
-
-	choose_signals(&signals);
-	sigprocmask(SIG_BLOCK, &signals, &old_mask);
-	signal_fd = signalfd(-1, &signals, 0);
-	if (signal_fd < 0 || pipe(output) || pipe(errors))
-		return errno;
-	child->pid = fork();
-	if (child->pid < 0)
-		return errno;
-	if (!child->pid) {
-		sigprocmask(SIG_SETMASK, &old_mask, NULL);
-		/* If we are killed, a waiter starts the command again: do not run beside that. */
-		if (prctl(PR_SET_PDEATHSIG, SIGTERM) || getppid() != parent ||
-		    dup2(output[1], STDOUT_FILENO) < 0 || dup2(errors[1], STDERR_FILENO) < 0)
-			_exit(EXIT_CANNOT_EXECUTE);
-		_exit(exec_command(command));
-	}
-	close(output[1]);
-	close(errors[1]);
-	child->sources[OUTPUT] = (struct pollfd){ .fd = output[0], .events = POLLIN };
-	child->sources[ERRORS] = (struct pollfd){ .fd = errors[0], .events = POLLIN };
-	child->sources[SIGNALS] = (struct pollfd){ .fd = signal_fd, .events = POLLIN };
-	return 0;
-}
-
-static void pass_output(struct child *child, int source, struct record *record)
-{
-	int fd = source == OUTPUT ? STDOUT_FILENO : STDERR_FILENO;
-	static char block[64 << 10];
-	ssize_t len = read(child->sources[source].fd, block, sizeof(block));
-	int err = len < 0 ? -errno : write_fully(fd, block, len);
-
-	if (err)
-		child->write_error = -err;
-	/* After an error the command meets a closed pipe, as it would without us. */
-	if (err || !len)
-		close_source(&child->sources[source]);
-	else
-		add_to_record(record, fd, block, len);
-}
-
-static void pass_signal(struct child *child)
-{
-	struct signalfd_siginfo info;
-
-	if (read(child->sources[SIGNALS].fd, &info, sizeof(info)) < 0 || info.ssi_signo == SIGPIPE)
-		return;
-	if (info.ssi_signo == SIGCHLD) {
-		child->ended |= waitpid(child->pid, &child->wait_status, WNOHANG) == child->pid;
-		return;
-	}
-	child->signalled = true;
-	/* What was typed at the terminal has reached the command by itself. */
-	if (!child->ended && (info.ssi_code != SI_KERNEL || info.ssi_signo == SIGHUP))
-		kill(child->pid, (int)info.ssi_signo);
-}
-
 /* A caller such as a shell's loop tells death by SIGINT from an exit status. */
 static int die_by(int number)
 {
@@ -178,31 +94,119 @@ static int die_by(int number)
 	return 128 + number;
 }
 
+static void on_signal(int number, siginfo_t *info, void *context __attribute__((unused)))
+{
+	int saved_errno = errno;
+
+	if (number == SIGALRM) {
+		die_by(child.stop_signal ?: number);
+	} else if (number == SIGCHLD) {
+		child.ended |= info->si_pid == child.pid;
+	} else {
+		child.signalled = true;
+		if (number != SIGUSR1 && number != SIGUSR2)
+			child.stop_signal = number;
+		/* What was typed at the terminal has reached the command by itself. */
+		if (!child.ended && (info->si_code != SI_KERNEL || number == SIGHUP))
+			kill(child.pid, number);
+	}
+	if (child.ended && child.stop_signal)
+		alarm(DRAIN_SECONDS);
+	errno = saved_errno;
+}
+
+static void handle_signals(void)
+{
+	static const int handled[] = {
+		SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGCHLD,
+	};
+	struct sigaction old, action = {
+		.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO | SA_RESTART | SA_NOCLDSTOP,
+	};
+
+	sigfillset(&action.sa_mask);
+	for (size_t i = 0; i < ARRAY_SIZE(handled); i++)
+		if (!sigaction(handled[i], NULL, &old) && old.sa_handler != SIG_IGN)
+			sigaction(handled[i], &action, NULL);
+	signal(SIGPIPE, SIG_IGN);
+}
+
+/* Returns 0 or an errno. */
+static int start_child(const struct command *command, struct pollfd streams[STREAMS])
+{
+	pid_t parent = getpid();
+	int output[2], errors[2];
+	sigset_t all, old_mask;
+
+	if (pipe(output) || pipe(errors))
+		return errno;
+	/* If it is ignored, the command's status is lost. */
+	signal(SIGCHLD, SIG_DFL);
+	sigfillset(&all);
+	sigprocmask(SIG_BLOCK, &all, &old_mask);
+	child.pid = fork();
+	if (child.pid > 0)
+		handle_signals();
+	sigprocmask(SIG_SETMASK, &old_mask, NULL);
+	if (child.pid < 0)
+		return errno;
+	if (!child.pid) {
+		/* If we are killed, a waiter starts the command again: do not run beside that. */
+		if (prctl(PR_SET_PDEATHSIG, SIGTERM) || getppid() != parent ||
+		    dup2(output[1], STDOUT_FILENO) < 0 || dup2(errors[1], STDERR_FILENO) < 0)
+			_exit(EXIT_CANNOT_EXECUTE);
+		_exit(exec_command(command));
+	}
+	close(output[1]);
+	close(errors[1]);
+	streams[OUTPUT] = (struct pollfd){ .fd = output[0], .events = POLLIN };
+	streams[ERRORS] = (struct pollfd){ .fd = errors[0], .events = POLLIN };
+	return 0;
+}
+
+/* Returns 0 or an errno. */
+static int pass_output(struct pollfd *stream, int fd, struct record *record)
+{
+	static char block[64 << 10];
+	ssize_t len = read(stream->fd, block, sizeof(block));
+	int err = len < 0 ? errno : -write_fully(fd, block, len);
+
+	/* After an error the command meets a closed pipe, as it would without us. */
+	if (err || !len) {
+		close(stream->fd);
+		stream->fd = -1;
+	} else {
+		add_to_record(record, fd, block, len);
+	}
+	return err;
+}
+
 int record_command(const struct command *command, struct record *record, bool *whole)
 {
-	struct child child = { 0 };
-	struct pollfd *sources = child.sources;
-	int err = start_child(&child, command);
+	struct pollfd streams[STREAMS] = { 0 };
+	int status, err = start_child(command, streams);
 
 	*whole = false;
 	if (err)
 		return cannot_run(*command->argv, err);
-	/* Like $(...), wait for all that hold the pipes; after a signal, only for the command. */
-	while (!child.ended || sources[OUTPUT].fd >= 0 || sources[ERRORS].fd >= 0) {
-		if (!poll(sources, SOURCES, child.ended && child.signalled ? 0 : -1))
-			break;
-		for (int source = OUTPUT; source <= ERRORS; source++)
-			if (sources[source].revents)
-				pass_output(&child, source, record);
-		if (sources[SIGNALS].revents)
-			pass_signal(&child);
+	/* Like $(...), wait for all that hold the pipes. */
+	while (streams[OUTPUT].fd >= 0 || streams[ERRORS].fd >= 0) {
+		if (poll(streams, STREAMS, -1) < 0)
+			continue;
+		if (streams[OUTPUT].revents)
+			err = pass_output(&streams[OUTPUT], STDOUT_FILENO, record) ?: err;
+		if (streams[ERRORS].revents)
+			err = pass_output(&streams[ERRORS], STDERR_FILENO, record) ?: err;
 	}
-	if (child.write_error && child.write_error != EPIPE)
-		return fail("cannot write the command's output: %s", strerror(child.write_error));
-	if (WIFSIGNALED(child.wait_status))
-		return die_by(WTERMSIG(child.wait_status));
-	if (child.write_error && !child.wait_status)
+	if (waitpid(child.pid, &status, 0) < 0)
+		return fail("cannot wait for the command: %s", strerror(errno));
+	child.ended = true;
+	if (err && err != EPIPE)
+		return fail("cannot write the command's output: %s", strerror(err));
+	if (WIFSIGNALED(status))
+		return die_by(WTERMSIG(status));
+	if (err && !status)
 		return die_by(SIGPIPE);
-	*whole = !child.wait_status && !child.signalled;
-	return WEXITSTATUS(child.wait_status);
+	*whole = !status && !child.signalled;
+	return WEXITSTATUS(status);
 }

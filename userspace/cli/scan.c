@@ -37,6 +37,7 @@ static int run_scan(struct call *call)
 			       option(call, "json") ? print_json : print_key;
 	static char page[PAGE_BYTES];
 	struct kcache_op op;
+	bool found = false;
 
 	if (call->option_count > 1)
 		return fail("--null and --json exclude each other");
@@ -53,8 +54,12 @@ static int run_scan(struct call *call)
 		if (kcache_exec(call->cache, &op) < 0)
 			return answer_error(op.reply.result);
 		kcache_scan_page(page, op.reply.result, print, NULL);
+		found |= op.reply.result > 0;
 		op.scan.cursor = op.reply.cursor;
 	} while (op.scan.cursor && !ferror(stdout));
+	if (!found && prefix->len && prefix->text[prefix->len - 1] == '*')
+		complain("no key starts with %s; PREFIX is no pattern, so leave out the *",
+			 quoted(prefix->text));
 	return EXIT_DONE;
 }
 

@@ -74,8 +74,11 @@ static void line(const struct view *view, bool bold, const char *format, ...)
 	va_start(args, format);
 	vprintf(format, args);
 	va_end(args);
-	/* Unlike a newline, a move down does not scroll a short terminal. */
-	fputs(view->live ? "\033[m\r\033[B" : "\n", stdout);
+	/*
+	 * Clear the last column, where the end of too long a line lands. Then move down:
+	 * a newline would scroll a short terminal.
+	 */
+	fputs(view->live ? "\033[m\033[999C\033[K\r\033[B" : "\n", stdout);
 }
 
 static void blank_line(const struct view *view)

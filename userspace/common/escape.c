@@ -3,6 +3,7 @@
 
 #include "escape.h"
 
+#define BLOCK		16
 #define SHOWN_MAX	120
 #define ESCAPE_MAX	sizeof("\\udcff")
 
@@ -33,14 +34,16 @@ static bool is_hidden(uint32_t code)
 	       (code >= 0x2060 && code <= 0x2069) || code == 0xfeff;
 }
 
-/* Whether eight bytes are all from ' ' to '~'. */
+/* Whether the BLOCK bytes at @at are all from ' ' to '~'. */
 static bool all_plain(const uint8_t *at)
 {
-	const uint64_t ones = 0x0101010101010101;
-	uint64_t bytes;
+	uint8_t bytes __attribute__((vector_size(BLOCK)));
+	uint64_t odd[2];
 
-	memcpy(&bytes, at, sizeof(bytes));
-	return !(((bytes - ones * ' ') | (bytes + ones) | bytes) & ones * 0x80);
+	memcpy(&bytes, at, BLOCK);
+	bytes = (typeof(bytes))((bytes < ' ') | (bytes > '~'));
+	memcpy(odd, &bytes, BLOCK);
+	return !(odd[0] | odd[1]);
 }
 
 /* The length of the printable character at @at, or 0. */
@@ -57,10 +60,14 @@ static inline size_t printable_len(const uint8_t *at, size_t room)
 
 bool is_printable(const void *data, size_t len)
 {
-	const uint8_t *at = data;
+	const uint8_t *at = data, *end = at + len;
 
-	for (size_t step; len; at += step, len -= step) {
-		step = len >= 8 && all_plain(at) ? 8 : printable_len(at, len);
+	while (end - at > BLOCK && all_plain(at))
+		at += BLOCK;
+	if (len >= BLOCK && end - at <= BLOCK && all_plain(end - BLOCK))
+		return true;
+	for (size_t step; at < end; at += step) {
+		step = printable_len(at, end - at);
 		if (!step)
 			return false;
 	}

@@ -60,7 +60,8 @@ static const struct unit *take_unit(const char **text, const struct unit *unit)
 		(*text)++;
 	len = *text - name;
 	for (; unit->name; unit++)
-		if (!strncasecmp(name, unit->name, len) && !unit->name[len])
+		if ((!len || (*name | ' ') == *unit->name) && !strncasecmp(name, unit->name, len) &&
+		    !unit->name[len])
 			return unit;
 	return NULL;
 }

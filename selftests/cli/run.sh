@@ -92,6 +92,23 @@ equal "all get the output" 6 "$(cat waiter? | grep -c ended)"
 ran "of two runs in all" 2
 
 rm go
+first_hangs="mkdir first 2>/dev/null || { echo other; exit; }; $slow"
+kcache run ./job "$first_hangs" >holder1 &
+eventually grep -q started holder1
+expect "--wait" 0 '*without the cache*other' kcache run --wait 50ms ./job "$first_hangs"
+kcache del "$(key ./job "$first_hangs")" >/dev/null
+touch go
+wait
+expect "a delete meanwhile keeps the output out" 1 0 kcache exists "$(key ./job "$first_hangs")"
+rm -r go first
+kcache run --hold 50ms ./job "$first_hangs" >overrunner &
+eventually grep -q started overrunner
+expect "--hold" 0 other kcache run ./job "$first_hangs"
+touch go
+wait
+expect "the late output replaces nothing" 0 other kcache run ./job "$first_hangs"
+
+rm go
 polite="trap 'exit 0' TERM; $slow"
 kcache run ./job "$polite" >holder2 &
 holder=$!

@@ -5,6 +5,8 @@
 #   make shell      a prompt in a guest (KERNEL=6.12)
 #   make test       all tests (KERNELS="6.1 6.12", TESTS="parts of names")
 #   make lint       all static checks (ONLY="path prefixes")
+#   make install    installs, and starts kcache now and at each boot (PREFIX, DESTDIR); also uninstall
+#   make deb        Debian packages in build/deb
 #
 # Each folder declares what it holds in its own build.mk, with paths from the top of the tree:
 #
@@ -37,7 +39,7 @@ PACKAGES := gcc libc6-dev make pkgconf
 include scripts/rules.mk
 include $(sort $(wildcard userspace/*/build.mk)) $(wildcard selftests/build.mk) \
 	$(sort $(wildcard selftests/*/build.mk))
-include scripts/programs.mk scripts/module.mk scripts/test.mk scripts/lint.mk
+include scripts/programs.mk scripts/module.mk scripts/test.mk scripts/lint.mk packaging/install.mk
 
 .PHONY: all packages clean
 all: userspace module

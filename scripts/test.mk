@@ -49,6 +49,7 @@ test:
 
 test-files: userspace $(foreach test,$(call picked,$(TEST_PROGRAMS)),$(BIN)/$(test))
 test-logs: $(TEST_LOGS)
+.PRECIOUS: $(TEST_LOGS)
 
 .PHONY: demo shell
 demo:

@@ -1,0 +1,149 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# Runs in the Debian guest, as an ordinary service that does not name kcache.service.
+cd /root || exit
+. ./tap.sh
+state=/var/lib/kcache
+
+quietly() {
+	"$@" >/tmp/output 2>&1 || {
+		tail -n 40 /tmp/output
+		false
+	}
+}
+
+apt() {
+	quietly env DEBIAN_FRONTEND=noninteractive apt-get -y --no-install-recommends "$@"
+}
+
+as() {
+	runuser -u "$1" -- "${@:2}"
+}
+
+check_access() {
+	equal "the configured limit holds" $((64 << 20)) "$(kcache config get maxmemory)"
+	check "a member of the group writes" as alice kcache set note "$(uname -r)"
+	equal "a member reads" "$(uname -r)" "$(as alice kcache get note)"
+	expect "another user cannot" 2 '*ermission*' as bob kcache get note
+}
+
+traces() {
+	find / -xdev -iname '*kcache*' ! -path '/root/*' ! -path '/var/cache/apt/*'
+	find /dev /run /sys/module -maxdepth 1 -name 'kcache*'
+	getent group kcache
+}
+
+step_install() {
+	check "the packages install" apt install ./kcache_*.deb ./kcache-dkms_*.deb ./libkcache{1,-dev}_*.deb
+	check "the cache works at once" kcache set key value
+	equal "udev gives it to the group" 'kcache 660' "$(stat -c '%G %a' /dev/kcache/default)"
+	useradd -G kcache alice
+	useradd bob
+	printf '%s\n' 'maxmemory 64mb' '[sessions]' 'maxmemory 32mb' 'owner bob' '[journaled]' >/etc/kcache.conf
+	echo 'PERSIST="sessions"' >/etc/default/kcache
+	check "a reload applies the configuration" systemctl reload kcache
+	check "the units verify" systemd-analyze verify --man=no kcache.service kcache-{server,follow,journal}@x.service
+	check "the templates start" quietly systemctl enable --now kcache-server@sessions kcache-journal@journaled
+	kcache -c sessions set session alive --ttl 1d
+	kcache -c journaled set entry written
+}
+
+step_reboot() {
+	equal "the session is back before clients start" alive "$(as bob kcache -c sessions get session)"
+	check "the restore consumed the dump" test ! -e "$state"/sessions.dump
+	expect "a cache that did not opt in starts empty" 1 '' kcache get key
+	equal "the journal is replayed" written "$(kcache -c journaled get entry)"
+	check_access
+	expect "the group does not reach a named cache" 2 '*ermission*' as alice kcache -c sessions get session
+	eventually test -S /run/kcache/sessions.sock
+	equal "the server serves its cache" alive "$(as bob redis-cli -s /run/kcache/sessions.sock get session)"
+
+	kcache -c sessions config set group kcache
+	kcache -c sessions config set mode 0640
+	udevadm trigger --settle --subsystem-match kcache
+	equal "udev leaves a named cache alone" 'bob kcache 640' "$(stat -c '%U %G %a' /dev/kcache/sessions)"
+
+	# shellcheck disable=SC2046 # One word for each flag.
+	check "a program builds with pkg-config" cc -o /tmp/client client.c $(pkg-config --cflags --libs libkcache)
+	equal "it runs" linked "$(as alice /tmp/client)"
+
+	local private=(systemd-run -q --wait --pipe -p User=alice -p PrivateDevices=yes)
+	expect "PrivateDevices hides the cache" 2 '*' "${private[@]}" kcache get k
+	equal "the documented drop-in shows it" linked "$("${private[@]}" -p BindPaths=/dev/kcache/default \
+		-p 'DeviceAllow=/dev/kcache/default rw' kcache get k)"
+
+	check_follower
+	check_restarts
+	kcache -c sessions set session alive
+	systemctl restart kcache
+	equal "a restart keeps the session" 1 "$(kcache -c sessions del session)"
+	(finish)
+	sync
+	sleep 1
+	systemctl reboot --force --force
+}
+
+check_follower() {
+	# Debian's Redis is one program with several names.
+	(exec -a redis-server redis-check-rdb --save '' --bind 127.0.0.1 >/dev/null) &
+	eventually quietly redis-cli set followed yes >/dev/null
+	kcache create replica
+	echo 'OPTIONS="redis://127.0.0.1:6379/0"' >/etc/default/kcache-follow-replica
+	systemctl start kcache-follow@replica
+	eventually kcache -c replica get followed >/dev/null 2>&1
+	equal "the follower copies its primary" yes "$(kcache -c replica get followed)"
+	systemctl stop kcache-follow@replica
+	rm /etc/default/kcache-follow-replica
+	kill $!
+}
+
+check_restarts() {
+	systemctl stop kcache
+	check "a stop unloads the module" test ! -e /sys/module/kcache
+	echo damage >"$state"/sessions.dump
+	check "a damaged dump does not keep the cache down" systemctl start kcache
+	systemctl restart kcache
+	equal "no later dump replaces it" damage "$(cat "$state"/sessions.dump.unrestored.*)"
+
+	kcache -c sessions set session held
+	exec 3</dev/kcache/default
+	systemctl stop kcache
+	exec 3<&-
+	equal "a stop under an open cache loses nothing" held "$(kcache -c sessions get session)"
+	check "and leaves no dump to go stale" test ! -e "$state"/sessions.dump
+	systemctl start kcache
+}
+
+step_crash() {
+	expect "a crash revives no deleted session" 1 '' kcache -c sessions get session
+	equal "the journal survives it" written "$(kcache -c journaled get entry)"
+	kcache -c sessions set session upgraded
+	check "a new kernel installs" apt install linux-{image,headers}-6.12-cloud-amd64
+}
+
+step_upgrade() {
+	expect "the new kernel runs" 0 '6.12.*' uname -r
+	check_access
+	equal "the session outlives the upgrade" upgraded "$(kcache -c sessions get session)"
+	check "the doctor finds nothing" quietly kcache doctor
+	check "the packages purge" apt purge kcache kcache-dkms libkcache1 libkcache-dev
+	equal "removal leaves nothing" '' "$(traces)"
+}
+
+step_make() {
+	apt purge '~n^linux-(image|headers)-6\.1\.'
+	check "make install" quietly make -C kcache install
+	usermod -aG kcache alice
+	echo 'maxmemory 64mb' >/etc/kcache.conf
+	check "the unit is enabled" systemctl -q is-enabled kcache
+	systemctl reload kcache
+	check_access
+	check "make uninstall" quietly make -C kcache uninstall
+	rm /etc/kcache.conf
+	rmdir "$state"
+	groupdel kcache
+	equal "only the edited file, the dumps' folder and the group were left" '' "$(traces)"
+}
+
+"step_$(sed 's/.* step=//' /proc/cmdline)"
+finish

@@ -14,6 +14,7 @@
 #include "number.h"
 #include "run.h"
 #include "verbs.h"
+#include "write.h"
 
 #define MINUTE_MS 60000
 

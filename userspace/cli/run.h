@@ -40,8 +40,6 @@ void start_record(struct record *record, size_t limit);
 void add_to_record(struct record *record, int fd, const void *bytes, size_t len);
 bool is_record(const char *bytes, size_t len);
 int replay_record(const char *bytes, size_t len);
-/* Returns 0 or -errno. */
-int write_fully(int fd, const void *bytes, size_t len);
 
 /* run_child.c */
 

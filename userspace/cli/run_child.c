@@ -13,6 +13,7 @@
 #include "escape.h"
 #include "fail.h"
 #include "run.h"
+#include "write.h"
 
 #define DEFAULT_PATH "/bin:/usr/bin"
 

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: MIT
 /* A record is MAGIC, then chunks: a header and that many bytes. */
 #include <errno.h>
-#include <poll.h>
 #include <unistd.h>
 
 #include "fail.h"
 #include "run.h"
+#include "write.h"
 
 #define MAGIC		"kcache-run 1\n"
 #define MAGIC_LEN	(sizeof(MAGIC) - 1)
@@ -54,21 +54,6 @@ bool is_record(const char *bytes, size_t len)
 			return false;
 	}
 	return true;
-}
-
-int write_fully(int fd, const void *bytes, size_t len)
-{
-	for (size_t done = 0; done < len;) {
-		ssize_t written = write(fd, (const char *)bytes + done, len - done);
-
-		if (written >= 0)
-			done += written;
-		else if (errno == EAGAIN)
-			poll(&(struct pollfd){ .fd = fd, .events = POLLOUT }, 1, -1);
-		else if (errno != EINTR)
-			return -errno;
-	}
-	return 0;
 }
 
 int replay_record(const char *bytes, size_t len)

@@ -10,6 +10,7 @@
 	X(incr) X(decr) X(append) X(getset) X(getdel) X(getex) X(peek) X(range) X(size) \
 	X(version) X(rename) X(scan) X(random) X(flush) X(pipe) X(run) X(watch) \
 	X(stats) X(top) X(config) X(create) X(destroy) X(list) X(doctor) \
+	X(dump) X(restore) X(journal) X(follow) X(promote) \
 	/* end */
 
 #define DECLARE_VERB(name) extern const struct verb name##_verb;

@@ -1,0 +1,105 @@
+// SPDX-License-Identifier: MIT
+#include <errno.h>
+
+#include "cluster.h"
+
+static bool has_flag(struct resp_str flags, const char *flag)
+{
+	while (flags.len)
+		if (resp_is(cut(&flags, ','), flag))
+			return true;
+	return false;
+}
+
+static bool parse_slot(struct resp_str text, unsigned int *slot)
+{
+	int64_t number;
+
+	if (!resp_to_int(text, &number) || number < 0 || number >= CLUSTER_SLOTS)
+		return false;
+	*slot = number;
+	return true;
+}
+
+/* "7", "0-5460", or "[7->-ID]" for a slot that is being moved. */
+static bool claim_slots(struct resp_str ranges, uint16_t *owners, uint16_t number)
+{
+	while (ranges.len) {
+		struct resp_str range = cut(&ranges, ' ');
+		unsigned int first, last;
+
+		if (range.len && *range.ptr == '[')
+			continue;
+		if (!parse_slot(cut(&range, '-'), &first))
+			return false;
+		last = first;
+		if (range.len && !parse_slot(range, &last))
+			return false;
+		for (; first <= last; first++)
+			owners[first] = number;
+	}
+	return true;
+}
+
+/* "IP:PORT@BUS_PORT,HOSTNAME,MORE" */
+static bool parse_node(struct resp_str id, struct resp_str place, struct node *node)
+{
+	struct resp_str ports = cut(&place, ',');
+
+	if (id.len != sizeof(node->id) - 1)
+		return false;
+	memcpy(node->id, id.ptr, id.len);
+	node->id[id.len] = '\0';
+	return parse_endpoint(cut(&ports, '@'), &node->address) &&
+	       parse_host(cut(&place, ','), node->hostname);
+}
+
+/* A line is: ID PLACE FLAGS PRIMARY PING_SENT PONG_RECEIVED EPOCH LINK SLOTS... */
+int cluster_next_primary(struct resp_str *text, struct node *node, uint16_t *owners,
+			 uint16_t number)
+{
+	while (text->len) {
+		struct resp_str line = cut(text, '\n'), id, place, flags;
+
+		id = cut(&line, ' ');
+		place = cut(&line, ' ');
+		flags = cut(&line, ' ');
+		for (int skipped = 0; skipped < 5; skipped++)
+			cut(&line, ' ');
+		if (!has_flag(flags, "master") ||
+		    (!line.len && (has_flag(flags, "fail") || has_flag(flags, "noaddr"))))
+			continue;
+		if (!parse_node(id, place, node) || (owners && !claim_slots(line, owners, number)))
+			return -EPROTO;
+		return 1;
+	}
+	return 0;
+}
+
+/* CRC-16/XMODEM of the key, or of its first {part} that is not empty. */
+unsigned int cluster_slot(struct resp_str key)
+{
+	const char *open = memchr(key.ptr, '{', key.len);
+	const char *close = open ? memchr(open, '}', key.ptr + key.len - open) : NULL;
+	uint16_t crc = 0;
+
+	if (close && close > open + 1)
+		key = (struct resp_str){ open + 1, close - open - 1 };
+	for (size_t i = 0; i < key.len; i++) {
+		unsigned int top = crc >> 8 ^ (unsigned char)key.ptr[i];
+
+		/* A byte at a time through the polynomial x^16 + x^12 + x^5 + 1. */
+		top ^= top >> 4;
+		crc = crc << 8 ^ top << 12 ^ top << 5 ^ top;
+	}
+	return crc % CLUSTER_SLOTS;
+}
+
+bool cluster_redirect(struct resp_str error, struct redirect *redirect)
+{
+	struct resp_str kind = cut(&error, ' ');
+
+	redirect->asking = resp_is(kind, "ASK");
+	return (redirect->asking || resp_is(kind, "MOVED")) &&
+	       parse_slot(cut(&error, ' '), &redirect->slot) && parse_endpoint(error, &redirect->to);
+}

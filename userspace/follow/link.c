@@ -1,0 +1,234 @@
+// SPDX-License-Identifier: MIT
+#include <arpa/inet.h>
+#include <errno.h>
+#include <openssl/err.h>
+#include <openssl/x509v3.h>
+
+#include "escape.h"
+#include "link.h"
+#include "problem.h"
+
+#define SILENCE_MS	10000
+#define READ_BYTES	(256 << 10)
+#define KEPT_BYTES	(16 << 20)
+
+static const char *openssl_reason(void)
+{
+	unsigned long error = ERR_get_error();
+	const char *reason = ERR_SYSTEM_ERROR(error) ? strerror(ERR_GET_REASON(error)) :
+						       ERR_reason_error_string(error);
+
+	ERR_clear_error();
+	if (ERR_GET_LIB(error) == ERR_LIB_BIO && ERR_GET_REASON(error) == ERR_R_SYS_LIB)
+		return "its name does not resolve";
+	return reason ?: errno ? strerror(errno) : "it closed the connection";
+}
+
+static SSL_CTX *unusable(SSL_CTX *context, const char *what, const char *path)
+{
+	note_problem(PROBLEM_LASTING, "cannot use %s %s: %s", what, quoted(path), openssl_reason());
+	SSL_CTX_free(context);
+	return NULL;
+}
+
+SSL_CTX *tls_context(const char *cacert, const char *cert, const char *key)
+{
+	SSL_CTX *context = SSL_CTX_new(TLS_client_method());
+
+	if (!context)
+		return unusable(context, "the library", "OpenSSL");
+	SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
+	SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
+	SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
+	if (!cacert)
+		SSL_CTX_set_default_verify_paths(context);
+	else if (!SSL_CTX_load_verify_file(context, cacert))
+		return unusable(context, "the authorities in", cacert);
+	if (cert && !SSL_CTX_use_certificate_chain_file(context, cert))
+		return unusable(context, "the certificate", cert);
+	if (cert && !SSL_CTX_use_PrivateKey_file(context, key ?: cert, SSL_FILETYPE_PEM))
+		return unusable(context, "the private key in", key ?: cert);
+	return context;
+}
+
+static bool is_numeric(const char *host)
+{
+	struct in_addr ipv4;
+
+	return strchr(host, ':') || inet_pton(AF_INET, host, &ipv4);
+}
+
+static bool certifies(X509 *certificate, const char *host)
+{
+	return (is_numeric(host) ? X509_check_ip_asc(certificate, host, 0) :
+				   X509_check_host(certificate, host, 0, 0, NULL)) == 1;
+}
+
+/* An attempt gave nothing. Returns 0 if it only has to wait. */
+static int stalled(struct link *link)
+{
+	long verdict = link->tls ? SSL_get_verify_result(link->tls) : X509_V_OK;
+	unsigned long error = ERR_peek_error();
+
+	if (BIO_should_retry(link->bio)) {
+		link->blocked_on = BIO_should_read(link->bio) ? POLLIN : POLLOUT;
+		return 0;
+	}
+	if (verdict != X509_V_OK)
+		return problem(PROBLEM_LASTING, "the certificate of %s is not trusted: %s; see --cacert",
+			       link->name, X509_verify_cert_error_string(verdict));
+	/* An alert is the server's verdict, mostly on this side's certificate. */
+	if (ERR_GET_LIB(error) == ERR_LIB_SSL && ERR_GET_REASON(error) >= SSL_AD_REASON_OFFSET &&
+	    ERR_GET_REASON(error) <= SSL_AD_REASON_OFFSET + UINT8_MAX && !link->heard)
+		return problem(PROBLEM_LASTING, "%s refuses the connection: %s; see --cert", link->name,
+			       openssl_reason());
+	if (link->connected && !link->heard && !link->tls)
+		return problem(PROBLEM_PASSING, "%s hangs up without a reply; if it speaks TLS, use rediss://",
+			       link->name);
+	return problem(PROBLEM_PASSING, link->connected ? "lost %s: %s" : "cannot connect to %s: %s",
+		       link->name, openssl_reason());
+}
+
+/* Nothing, and so no password, is sent before the certificate's name is checked. */
+static int go_on_connecting(struct link *link)
+{
+	X509 *certificate;
+
+	errno = 0;
+	if (BIO_do_connect(link->bio) <= 0)
+		return stalled(link);
+	ERR_clear_error();
+	certificate = link->tls ? SSL_get0_peer_certificate(link->tls) : NULL;
+	if (link->tls && !(certificate && (certifies(certificate, link->address.host) ||
+					   certifies(certificate, link->other_name))))
+		return problem(PROBLEM_LASTING, "the certificate of %s is for another host", link->name);
+	link->connected = true;
+	link->blocked_on = 0;
+	return 0;
+}
+
+int link_open(struct link *link, const struct address *address, SSL_CTX *tls,
+	      const char *other_name)
+{
+	*link = (struct link){ .address = *address, .other_name = other_name };
+	resp_reader_init(&link->reader, RESP_LIMITS_DEFAULT);
+	link->bio = BIO_new_connect(format_address(link->name, address));
+	if (!link->bio)
+		return no_memory();
+	BIO_set_conn_mode(link->bio, BIO_SOCK_NONBLOCK | BIO_SOCK_NODELAY);
+	if (tls) {
+		BIO *filter = BIO_new_ssl(tls, 1);
+		const char *name = is_numeric(address->host) ? other_name : address->host;
+
+		if (!filter)
+			return no_memory();
+		link->bio = BIO_push(filter, link->bio);
+		BIO_get_ssl(filter, &link->tls);
+		if (!is_numeric(name))
+			SSL_set_tlsext_host_name(link->tls, name);
+	}
+	return go_on_connecting(link);
+}
+
+void link_close(struct link *link)
+{
+	BIO_free_all(link->bio);
+	ERR_clear_error();
+	resp_buf_free(&link->out);
+	resp_buf_free(&link->requests);
+	resp_buf_free(&link->in);
+	resp_reader_reset(&link->reader);
+}
+
+void link_expect(struct link *link, struct request request)
+{
+	if (link->answered == link->requests.len)
+		link->heard_ms = request.sent_ms;
+	resp_put_raw(&link->requests, &request, sizeof(request));
+}
+
+struct pollfd link_pollfd(const struct link *link)
+{
+	return (struct pollfd){ .fd = BIO_get_fd(link->bio, NULL),
+				.events = link->blocked_on | (link->connected ? POLLIN : 0) };
+}
+
+int link_send(struct link *link, int64_t now)
+{
+	size_t written;
+
+	if (link->out.failed || link->requests.failed)
+		return no_memory();
+	if (link->answered < link->requests.len && now - link->heard_ms > SILENCE_MS)
+		return problem(PROBLEM_PASSING, "%s has not answered for %d s", link->name,
+			       SILENCE_MS / 1000);
+	while (link->connected && link->sent < link->out.len) {
+		errno = 0;
+		if (!BIO_write_ex(link->bio, link->out.data + link->sent, link->out.len - link->sent,
+				  &written))
+			return stalled(link);
+		link->sent += written;
+		if (link->sent >= link->out.len / 2) {
+			resp_buf_consume(&link->out, link->sent);
+			link->sent = 0;
+		}
+	}
+	return 0;
+}
+
+int link_receive(struct link *link, int64_t now)
+{
+	size_t total = 0, got;
+
+	if (!link->connected)
+		return go_on_connecting(link);
+	link->blocked_on = 0;
+	/* The room exceeds a TLS record, so none is left half read, which poll() would not see. */
+	do {
+		char *room = resp_buf_reserve(&link->in, READ_BYTES);
+
+		if (!room)
+			return no_memory();
+		errno = 0;
+		if (!BIO_read_ex(link->bio, room, READ_BYTES, &got))
+			return stalled(link);
+		link->in.len += got;
+		link->heard_ms = now;
+		link->heard = true;
+		total += got;
+	} while (link->tls && total < READ_BYTES);
+	return 0;
+}
+
+int link_next(struct link *link, const struct resp_value **reply, struct request *request)
+{
+	ssize_t len;
+
+	if (link->parsed == link->in.len)
+		return 0;
+	len = resp_read_reply(&link->reader, link->in.data + link->parsed, link->in.len - link->parsed);
+	if (len < 0)
+		return problem(PROBLEM_LASTING, "cannot read a reply of %s: %s", link->name,
+			       link->reader.error);
+	if (!len)
+		return 0;
+	link->parsed += len;
+	*reply = link->reader.reply;
+	if ((*reply)->type == RESP_PUSH)
+		return 1;
+	if (link->answered == link->requests.len)
+		return bad_reply(link->name);
+	memcpy(request, link->requests.data + link->answered, sizeof(*request));
+	link->answered += sizeof(*request);
+	return 1;
+}
+
+void link_release(struct link *link, size_t len)
+{
+	resp_buf_consume(&link->in, len);
+	link->parsed -= len;
+	if (!link->in.len && link->in.room > KEPT_BYTES)
+		resp_buf_free(&link->in);
+	resp_buf_consume(&link->requests, link->answered);
+	link->answered = 0;
+}

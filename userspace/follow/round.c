@@ -1,0 +1,177 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Freshness. A primary sends the news of a write before it answers a later ping. So once
+ * every primary has answered, and all news up to then is applied, the copy holds each
+ * write that was acknowledged before the pings were sent: that is what is vouched for.
+ */
+#include "deadline.h"
+#include "fail.h"
+#include "session.h"
+
+#define INTERVAL_MS		1000
+#define ROUNDS_PER_MAX_STALE	5
+/* Both clocks are read in whole milliseconds. */
+#define ROUNDING_MS		2
+
+int64_t round_due(const struct session *session)
+{
+	int64_t interval = session->options->max_stale_ms / ROUNDS_PER_MAX_STALE;
+
+	if (session->round.state != ROUND_IDLE || session->tracking < session->primary_count)
+		return INT64_MAX;
+	if (!session->started)
+		return session->now;
+	return session->round.sent_ms + (interval > 0 && interval < INTERVAL_MS ? interval : INTERVAL_MS);
+}
+
+static void begin(struct session *session)
+{
+	session->round = (struct round){ .state = ROUND_PINGING, .sent_ms = session->now,
+					 .unanswered = session->primary_count };
+	for (size_t i = 0; i < session->primary_count; i++) {
+		struct primary *primary = &session->primaries[i];
+
+		if (primary->tells_deadlines && !session->options->invalidate_only)
+			ask(session, primary, REQUEST_TIME, "TIME");
+		if (session->owners)
+			ask(session, primary, REQUEST_NODES, "CLUSTER", "NODES");
+		else if (!primary->hides_swaps)
+			ask(session, primary, REQUEST_SWAPS, "INFO", "commandstats");
+		/* As a ping, this also tells whether the server is still a primary. */
+		ask(session, primary, REQUEST_PING, "HELLO", "3");
+	}
+}
+
+static int vouch(struct session *session)
+{
+	int64_t ms = session->options->max_stale_ms;
+	int err;
+
+	session->round.state = ROUND_IDLE;
+	if (ms != KCACHE_NO_TTL) {
+		ms -= clock_ms(CLOCK_BOOTTIME) + 1 - session->round.sent_ms;
+		if (ms <= 0)
+			return 0;
+	}
+	err = store_vouch(session->store, ms);
+	if (err)
+		return cache_problem(err);
+	session->vouched = true;
+	session->store->was_empty = false;
+	return 0;
+}
+
+int round_advance(struct session *session)
+{
+	struct round *round = &session->round;
+
+	if (round->state == ROUND_SETTLING && session->fetcher.batches_done >= round->last_batch &&
+	    session->loader.loads_done >= round->last_load && vouch(session))
+		return -1;
+	if (session->now >= round_due(session))
+		begin(session);
+	return 0;
+}
+
+static void all_answered(struct session *session)
+{
+	if (!session->started)
+		session->loader.wanted = true;
+	session->started = true;
+	session->round.state = ROUND_SETTLING;
+	session->round.last_batch = fetch_horizon(&session->fetcher);
+	session->round.last_load = load_horizon(&session->loader);
+}
+
+/*
+ * The primary read its clock between question and answer. If this host's clock could be
+ * the same, deadlines are copied exactly; if not, they are moved, and rather early than late.
+ */
+static int compare_clocks(struct session *session, struct primary *primary, int64_t sent_ms,
+			  const struct resp_value *reply)
+{
+	int64_t seconds, microseconds, unix_ms, least, most;
+
+	if (reply->type == RESP_ERROR) {
+		primary->tells_deadlines = false;
+		return 0;
+	}
+	if (reply->type != RESP_ARRAY || reply->count != 2 || reply->span != 3 ||
+	    !resp_to_int(reply_text(reply + 1), &seconds) || seconds < 0 || seconds > INT64_MAX / 4000 ||
+	    !resp_to_int(reply_text(reply + 2), &microseconds))
+		return bad_reply(primary->link.name);
+	unix_ms = seconds * 1000 + microseconds / 1000 % 1000;
+	least = unix_ms - clock_ms(CLOCK_BOOTTIME) - ROUNDING_MS;
+	most = unix_ms - sent_ms + ROUNDING_MS;
+	if (primary->clock_offset < least || primary->clock_offset > most)
+		primary->clock_offset = session->unix_offset >= least && session->unix_offset <= most ?
+					session->unix_offset : most;
+	return 0;
+}
+
+/* SWAPDB changes every key and reports none. Only the count of its calls shows it. */
+static int count_swaps(struct session *session, struct primary *primary,
+		       const struct resp_value *reply)
+{
+	struct resp_str text = reply_text(reply);
+	int64_t swaps = 0;
+
+	if (reply->type == RESP_ERROR) {
+		if (!error_is(reply->str, "NOPERM") && !error_is(reply->str, "ERR"))
+			return refusal(primary->link.name, "INFO", reply->str);
+		primary->hides_swaps = true;
+		complain("%s refuses INFO, so a SWAPDB there would go unnoticed", primary->link.name);
+		return 0;
+	}
+	while (text.len) {
+		struct resp_str line = cut(&text, '\n');
+
+		if (resp_is(cut(&line, '='), "cmdstat_swapdb:calls"))
+			resp_to_int(cut(&line, ','), &swaps);
+	}
+	if (swaps != primary->swaps && session->started)
+		session->loader.wanted = true;
+	primary->swaps = swaps;
+	return 0;
+}
+
+static bool is_linked(const struct session *session, const struct node *node)
+{
+	for (size_t i = 0; i < session->primary_count; i++)
+		if (!memcmp(session->primaries[i].node.id, node->id, sizeof(node->id)))
+			return true;
+	return false;
+}
+
+static int check_nodes(struct session *session, struct primary *primary,
+		       const struct resp_value *reply)
+{
+	struct resp_str text = reply_text(reply);
+	struct node node;
+	int found;
+
+	if (reply->type == RESP_ERROR)
+		return refusal(primary->link.name, "CLUSTER NODES", reply->str);
+	while ((found = cluster_next_primary(&text, &node, NULL, 0)))
+		if (found < 0 || !is_linked(session, &node))
+			return problem(PROBLEM_PASSING, "the cluster has a new primary");
+	return 0;
+}
+
+int round_reply(struct session *session, struct primary *primary, const struct request *request,
+		const struct resp_value *reply)
+{
+	if (request->kind == REQUEST_TIME)
+		return compare_clocks(session, primary, request->sent_ms, reply);
+	if (request->kind == REQUEST_SWAPS)
+		return count_swaps(session, primary, reply);
+	if (request->kind == REQUEST_NODES)
+		return check_nodes(session, primary, reply);
+	if (reply->type == RESP_ERROR)
+		return refusal(primary->link.name, "HELLO", reply->str);
+	if (check_role(primary, reply))
+		return -1;
+	if (!--session->round.unanswered)
+		all_answered(session);
+	return 0;
+}

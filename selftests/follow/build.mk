@@ -1,0 +1,26 @@
+# SPDX-License-Identifier: GPL-2.0
+# follow, promote, dump, restore and journal, against real servers.
+
+TEST_PACKAGES += redis-tools openssl
+EXTRA_PROGRAMS += list-keys slow-disk.so
+list-keys_SRCS := selftests/follow/list_keys.c
+slow-disk.so_SRCS := selftests/follow/slow_disk.c
+slow-disk.so_CFLAGS := -fPIC
+slow-disk.so_LIBS := -shared
+slow-disk.so_ARCHIVES :=
+
+FOLLOW_SCRIPTS := $(addprefix selftests/follow/,replica.sh access.sh cluster.sh files.sh journal.sh)
+FOLLOW_TOOLS := selftests/follow/redis.sh /usr/bin/redis-check-rdb /usr/bin/redis-cli $(BIN)/list-keys
+GUEST_TESTS += $(FOLLOW_SCRIPTS) test-journal-kills
+$(foreach script,$(FOLLOW_SCRIPTS),$(eval $(script)_COPY := $(FOLLOW_TOOLS)))
+$(foreach script,$(FOLLOW_SCRIPTS),$(eval $(script)_KERNELS := 6.12))
+selftests/follow/access.sh_COPY += /usr/bin/openssl
+selftests/follow/journal.sh_COPY += $(BIN)/slow-disk.so
+test-journal-kills_SRCS := selftests/follow/journal_kills.c
+test-journal-kills_KERNELS := 6.12
+test-journal-kills_RUN := --count
+
+# Instructions that each verb takes.
+.PHONY: follow-timing
+follow-timing: $(FOLLOW_TOOLS)
+	@$(VM_RUN) --count --mem 2048 --timeout 1200 $(addprefix --copy ,$^ selftests/follow/timing) -- ./timing

@@ -14,6 +14,7 @@ test-abi32_LIBS := -static
 
 # The slow ones. The shrinker's interface differs between the kernels that test-host runs on.
 test-scenarios_KERNELS := 6.12
+test-scenarios_RUN := --count
 test-scale_KERNELS := 6.12
 test-scale_RUN := --mem 2048
 test-host_KERNELS := 6.1 6.12

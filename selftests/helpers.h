@@ -19,6 +19,10 @@
 
 #include "kselftest_harness.h"
 
+/* The debug kernel, emulated on a busy host, can be a hundred times slower than the others. */
+#undef TEST_TIMEOUT_DEFAULT
+#define TEST_TIMEOUT_DEFAULT	240
+
 /* OP() gives defaults that its arguments may replace. */
 #pragma GCC diagnostic ignored "-Woverride-init"
 
@@ -27,7 +31,7 @@
 #define SECOND	1000LL
 #define HOUR	(3600 * SECOND)
 /* Long enough for anything that is due to happen, under emulation on a busy host. */
-#define PATIENCE	(20 * SECOND)
+#define PATIENCE	(60 * SECOND)
 
 static struct {
 	char name[KCACHE_NAME_MAX + 1];

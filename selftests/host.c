@@ -20,8 +20,6 @@ FIXTURE_TEARDOWN(host)
 	cache_teardown(_metadata);
 }
 
-#define HOST(name)	TEST_F_TIMEOUT(host, name, 240)
-
 /* Keys that take about @bytes. */
 static struct keys worth(const char *prefix, int64_t bytes, size_t size, int64_t ttl_ms)
 {
@@ -37,7 +35,7 @@ static int occupy(int64_t bytes, int (*then)(void))
 			  _exit(memory == MAP_FAILED ? 1 : then ? then() : 0)));
 }
 
-HOST(a_process_gets_the_memory_of_an_evicting_cache)
+TEST_F(host, a_process_gets_the_memory_of_an_evicting_cache)
 {
 	static const size_t sizes[] = { 1000, 100000 };
 
@@ -56,7 +54,7 @@ HOST(a_process_gets_the_memory_of_an_evicting_cache)
 	EXPECT_EQ(counter("evicted_keys"), counter("evicted_keys_host"));
 }
 
-HOST(pressure_takes_only_what_the_policy_allows)
+TEST_F(host, pressure_takes_only_what_the_policy_allows)
 {
 	const int64_t share = self->ram / 8, available = meminfo("MemAvailable:");
 	struct keys immortal = worth("i", share, 3000, 0), mortal = worth("m", share, 3000, HOUR);
@@ -74,7 +72,7 @@ HOST(pressure_takes_only_what_the_policy_allows)
 	EXPECT_EQ(immortal.count, intact(immortal));
 }
 
-HOST(drop_caches_evicts_nothing)
+TEST_F(host, drop_caches_evicts_nothing)
 {
 	struct keys keys = worth("k", 20 * MiB, 1000, HOUR);
 
@@ -86,7 +84,7 @@ HOST(drop_caches_evicts_nothing)
 	EXPECT_EQ(keys.count, intact(keys));
 }
 
-HOST(meminfo_shows_what_is_used_and_what_could_be_had_back)
+TEST_F(host, meminfo_shows_what_is_used_and_what_could_be_had_back)
 {
 	struct keys immortal = worth("i", 40 * MiB, 3000, 0), mortal = worth("m", 60 * MiB, 9000, HOUR);
 	static const struct {
@@ -112,7 +110,7 @@ HOST(meminfo_shows_what_is_used_and_what_could_be_had_back)
 	EXPECT_TRUE(EVENTUALLY(llabs(meminfo("KReclaimable:") - reclaimable) < margin));
 }
 
-HOST(all_caches_together_stay_under_half_of_ram)
+TEST_F(host, all_caches_together_stay_under_half_of_ram)
 {
 	struct keys mine = worth("k", self->ram * 3 / 10, 100000, 0);
 	int other;
@@ -130,7 +128,7 @@ HOST(all_caches_together_stay_under_half_of_ram)
 	EXPECT_TRUE(EVENTUALLY(store(mine) == counter("keys")));
 }
 
-HOST(at_the_common_limit_one_cache_does_not_drain_another)
+TEST_F(host, at_the_common_limit_one_cache_does_not_drain_another)
 {
 	struct keys mine = worth("k", self->ram / 10, 20000, 0), theirs = KEYS("k", 0, .size = 20000);
 	int64_t share;
@@ -158,7 +156,7 @@ static int write_until_refused(void)
 	return -reply.result;
 }
 
-HOST(a_writer_is_refused_before_anything_is_killed)
+TEST_F(host, a_writer_is_refused_before_anything_is_killed)
 {
 	ASSERT_EQ(0, configure("maxmemory", "0"));
 	EXPECT_EQ(ENOMEM, occupy(meminfo("MemAvailable:") - self->ram / 4, write_until_refused));

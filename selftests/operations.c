@@ -283,7 +283,7 @@ TEST_F(operations, any_key_may_be_the_random_one)
 #define WORKERS		8
 #define ADDITIONS	10000
 
-TEST_F_TIMEOUT(operations, increments_are_atomic, 120)
+TEST_F(operations, increments_are_atomic)
 {
 	for (int worker = 0; worker < WORKERS; worker++)
 		SPAWN(for (int i = 0; i < ADDITIONS; i++)
@@ -308,7 +308,7 @@ static int add_by_conditional_set(void)
 	return result;
 }
 
-TEST_F_TIMEOUT(operations, conditional_sets_are_atomic, 120)
+TEST_F(operations, conditional_sets_are_atomic)
 {
 	const long long total = WORKERS * ADDITIONS;
 
@@ -320,7 +320,7 @@ TEST_F_TIMEOUT(operations, conditional_sets_are_atomic, 120)
 	EXPECT_TRUE(HOLDS("n", ((struct bytes){ &total, sizeof(total) })));
 }
 
-TEST_F_TIMEOUT(operations, appends_are_atomic, 120)
+TEST_F(operations, appends_are_atomic)
 {
 	static char pieces[WORKERS * 100][50];
 	int counts[WORKERS] = {};

@@ -5,11 +5,9 @@
 #include "policies.h"
 #include "scan.h"
 
-#define LARGE(name)	TEST_F_TIMEOUT(scale, name, 240)
-
 CACHE_FIXTURE(scale);
 
-LARGE(a_scan_misses_nothing_while_the_table_grows_and_shrinks)
+TEST_F(scale, a_scan_misses_nothing_while_the_table_grows_and_shrinks)
 {
 	static const int opcodes[] = { KCACHE_OP_SET, KCACHE_OP_DEL };
 	struct keys passing = KEYS("passing", 499000);
@@ -39,7 +37,7 @@ LARGE(a_scan_misses_nothing_while_the_table_grows_and_shrinks)
 		TH_LOG("%jd bytes", counter("used_memory"));
 }
 
-LARGE(the_longest_value)
+TEST_F(scale, the_longest_value)
 {
 	char *value = mmap(NULL, KCACHE_VALUE_MAX, PROT_READ | PROT_WRITE,
 			   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), end[5] = "";
@@ -54,7 +52,7 @@ LARGE(the_longest_value)
 	EXPECT_STREQ("zzzz", end);
 }
 
-LARGE(the_most_caches)
+TEST_F(scale, the_most_caches)
 {
 	char name[16];
 	int made = -1, result;
@@ -77,7 +75,7 @@ static void *wait_for_value(void *unused)
 	return OP(LEASE, "k", .lease = { HOUR, HOUR, 0 }) ? &cache : unused;
 }
 
-LARGE(the_most_waiters)
+TEST_F(scale, the_most_waiters)
 {
 	static pthread_t threads[KCACHE_WAITERS_MAX];
 	pthread_attr_t small;

@@ -1,14 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Faults that users of other caches reported, each at a size that shows it. */
+/*
+ * Faults that users of other caches reported, each at a size that shows it. The time limits are
+ * for a guest run with --count, whose clock counts instructions and ignores the host's load.
+ */
 #include "policies.h"
 #include "scan.h"
-
-#define SCENARIO(name)	TEST_F_TIMEOUT(scenarios, name, 240)
 
 CACHE_FIXTURE(scenarios);
 
 /* valkey-io/valkey#4384 */
-SCENARIO(a_few_dead_keys_among_many_live_ones)
+TEST_F(scenarios, a_few_dead_keys_among_many_live_ones)
 {
 	ASSERT_EQ(100000, store(KEYS("live", 100000, .size = 16, .ttl_ms = HOUR)));
 	ASSERT_EQ(1000, store(KEYS("dead", 1000, .size = 16, .ttl_ms = 500)));
@@ -50,7 +51,7 @@ static long dead_percent_under_load(void)
 }
 
 /* redis/redis#15411. The two runs go side by side, in a cache each. */
-SCENARIO(a_slow_scan_does_not_starve_expiry)
+TEST_F(scenarios, a_slow_scan_does_not_starve_expiry)
 {
 	struct scan scan = SCAN("nothing", 0, .count = 100);
 	pid_t alone = SPAWN(long percent;
@@ -80,7 +81,7 @@ static int step_clock(time_t seconds)
 }
 
 /* valkey-io/valkey#2651 */
-SCENARIO(the_wall_clock_jumps)
+TEST_F(scenarios, the_wall_clock_jumps)
 {
 	if (access("/.run/settings", F_OK))
 		SKIP(return, "only a guest's clock may be set");
@@ -92,15 +93,14 @@ SCENARIO(the_wall_clock_jumps)
 				 .flags = KCACHE_F_ABSTIME));
 		ASSERT_EQ(0, step_clock(direction * 24 * 3600));
 		sleep_until(start + 4 * SECOND);
-		EXPECT_TRUE((EXISTS("relative") && EXISTS("absolute")) ||
-			    now_ms() >= start + 5 * SECOND);
-		sleep_ms(2 * SECOND);
+		EXPECT_TRUE(EXISTS("relative") && EXISTS("absolute"));
+		sleep_until(start + 6 * SECOND);
 		EXPECT_FALSE(EXISTS("relative") || EXISTS("absolute"));
 	}
 }
 
 /* valkey-io/valkey#2095 */
-SCENARIO(the_table_shrinks_at_the_limit)
+TEST_F(scenarios, the_table_shrinks_at_the_limit)
 {
 	int64_t tenth;
 
@@ -108,13 +108,13 @@ SCENARIO(the_table_shrinks_at_the_limit)
 	ASSERT_EQ(300000, store(KEYS("k", 300000, .size = 16)));
 	tenth = counter("used_memory") / 10;
 	ASSERT_EQ(0, configure_number("maxmemory", tenth));
-	EXPECT_TRUE(WITHIN(3 * PATIENCE, counter("used_memory") <= tenth));
+	EXPECT_TRUE(WITHIN(5 * SECOND, counter("used_memory") <= tenth));
 	EXPECT_LE(15000, counter("keys"));
 	EXPECT_EQ(1000, store(KEYS("n", 1000, .size = 16)));
 }
 
 /* redis/redis#11294, redis/redis#10907 */
-SCENARIO(memory_on_its_way_back_does_not_count_as_full)
+TEST_F(scenarios, memory_on_its_way_back_does_not_count_as_full)
 {
 	struct keys large = KEYS("large", 200, .size = 64 * KiB);
 
@@ -132,7 +132,7 @@ SCENARIO(memory_on_its_way_back_does_not_count_as_full)
 }
 
 /* redis/redis#13000 */
-SCENARIO(the_sample_count_is_bounded)
+TEST_F(scenarios, the_sample_count_is_bounded)
 {
 	EXPECT_EQ(-ERANGE, configure("maxmemory_samples", "0"));
 	EXPECT_EQ(-ERANGE, configure("maxmemory_samples", "65"));
@@ -144,7 +144,7 @@ SCENARIO(the_sample_count_is_bounded)
 }
 
 /* memcached/memcached#224 */
-SCENARIO(large_values_enter_a_full_cache)
+TEST_F(scenarios, large_values_enter_a_full_cache)
 {
 	ASSERT_EQ(0, limit("32mb", "allkeys-lru"));
 	for (long first = 0; !counter("evicted_keys"); first += 1000) {
@@ -160,7 +160,7 @@ SCENARIO(large_values_enter_a_full_cache)
 }
 
 /* dragonflydb/dragonfly#224 */
-SCENARIO(few_keys_with_many_bytes)
+TEST_F(scenarios, few_keys_with_many_bytes)
 {
 	ASSERT_EQ(0, limit("16mb", "allkeys-lru"));
 	for (int client = 0; client < 4; client++)
@@ -173,27 +173,41 @@ SCENARIO(few_keys_with_many_bytes)
 	EXPECT_EQ(counter("keys"), intact(KEYS("k", 2000, .size = 30000)));
 }
 
-/* redis/redis#13089, redis/redis#13862. Expiry is off, so that all the dead are there. */
-SCENARIO(a_random_key_among_dead_ones)
+/* Read "live" each millisecond until @end. Returns the longest delay in that, at most 255 ms. */
+static int longest_read(bool live, int64_t end)
 {
-	ASSERT_EQ(0, configure("active_expire", "off"));
-	for (int live = 1; live >= 0; live--) {
-		struct keys dead = KEYS("dead", 200000, .ttl_ms = 1);
+	int64_t longest = 0;
+
+	for (int64_t due; (due = now_ms() + 1) < end; longest = MAX(longest, now_ms() - due)) {
+		sleep_until(due);
+		if (HOLDS("live", "v") != live)
+			return UINT8_MAX;
+	}
+	return MIN(longest, UINT8_MAX);
+}
+
+/* redis/redis#13089, redis/redis#13862 */
+TEST_F(scenarios, a_random_key_among_dead_ones)
+{
+	for (int round = 0; round < 4; round++) {
+		const int64_t deadline = now_ms() + 5 * SECOND;
+		const bool live = round % 2;
 		char key[16] = "";
 		pid_t reader;
 
+		ASSERT_EQ(0, configure("active_expire", round < 2 ? "sweep" : "off"));
 		ASSERT_EQ(0, OP(FLUSH, ""));
-		ASSERT_EQ(dead.count, store(dead));
-		if (live) {
-			ASSERT_EQ(0, SET("live", "v"));
-		}
-		sleep_ms(2);
-		reader = SPAWN(while (HOLDS("live", "v") == live)
-			sleep_ms(1));
+		ASSERT_EQ(200000, store(KEYS("dead", 200000, .flags = KCACHE_F_ABSTIME,
+					     .ttl_ms = unix_ms() + deadline - now_ms())));
+		ASSERT_EQ(0, live ? SET("live", "v") : 0);
+		ASSERT_EQ(200000 + live, counter("keys"));
+		sleep_until(deadline - 10);
+		reader = SPAWN(_exit(longest_read(live, deadline + SECOND)));
+		sleep_until(deadline + 5);
 		EXPECT_EQ(live ? 4 : -ENOENT, OP(RANDOM, "", BUF(key, sizeof(key) - 1)));
+		EXPECT_GE(deadline + SECOND, now_ms());
 		EXPECT_STREQ(live ? "live" : "", key);
-		kill(reader, SIGKILL);
-		EXPECT_EQ(128 + SIGKILL, join(reader));
+		EXPECT_GE(50, join(reader));
 	}
 }
 

@@ -323,6 +323,10 @@ TEST_F(ttl, the_jitter_setting_spares_deadlines_locks_and_counters)
 	EXPECT_TRUE(has_jitter(MAKE_OP(SET, "", .flags = F(ABSTIME)), 0));
 	EXPECT_TRUE(has_jitter(MAKE_OP(EXPIRE, "", .flags = F(ABSTIME)), 0));
 	EXPECT_TRUE(has_jitter(MAKE_OP(INCR, ""), 0));
+	for (int i = 0; i < 20; i++) {
+		ASSERT_EQ(0, OP(INCR, "n") ?: OP(EXPIRE, "n", .ttl_ms = 100 * HOUR));
+		EXPECT_EQ(100, hours_left("n"));
+	}
 }
 
 TEST_HARNESS_MAIN

@@ -243,7 +243,7 @@ TEST_F(values, rename_between_all_lengths_of_key)
 	}
 }
 
-TEST_F_TIMEOUT(values, tens_of_mebibytes, 120)
+TEST_F(values, tens_of_mebibytes)
 {
 	struct bytes whole = pattern(20 * MiB + 77, 1), head = { whole.data, 20 * MiB - 5 };
 	const char *end = (const char *)whole.data + whole.len;

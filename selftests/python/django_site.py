@@ -16,7 +16,10 @@ settings.configure(
     ALLOWED_HOSTS=["*"],
     ROOT_URLCONF=__name__,
     USE_I18N=False,
+    USE_TZ=False,
     TIME_ZONE=None,
+    LOGGING={"version": 1, "handlers": {"stderr": {"class": "logging.StreamHandler"}},
+             "root": {"handlers": ["stderr"]}},
     MIDDLEWARE=["django.contrib.sessions.middleware.SessionMiddleware"],
     CACHES={
         "default": {"BACKEND": "kcache.django.KcacheCache", "LOCATION": "pages",

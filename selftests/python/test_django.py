@@ -57,6 +57,13 @@ def test_long_keys_and_versions():
     assert cache.get("key") is None and cache.get("key", version=2) == 3
 
 
+def test_keys_that_memcached_refuses_still_warn():
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        for key in "a b", "a\n", "\x7f", "k" * 248, "é", "k" * 247:
+            cache.get(key)
+    assert [each.category for each in caught] == [CacheKeyWarning] * 4
+
+
 def test_timeouts():
     cache.set("key", 1)
     assert 200 < pages.ttl(":1:key") <= 300

@@ -8,7 +8,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from asgiref.sync import sync_to_async  # type: ignore
-from django.core.cache.backends.base import DEFAULT_TIMEOUT, BaseCache  # type: ignore
+from django.core.cache.backends.base import (  # type: ignore
+    DEFAULT_TIMEOUT, MEMCACHE_MAX_KEY_LENGTH, BaseCache)
 from django.core.exceptions import ImproperlyConfigured  # type: ignore
 
 from . import Cache
@@ -49,6 +50,11 @@ class KcacheCache(BaseCache):  # type: ignore
         """Opened at first use, so that management commands run on a host without the module."""
         return _shared_handle(self._location, **self._open_options)
 
+    def validate_key(self, key: str) -> None:
+        """Django's warnings about keys that memcached would refuse cost more than a get."""
+        if len(key) > MEMCACHE_MAX_KEY_LENGTH or " " in key or not key.isprintable():
+            super().validate_key(key)
+
     def _key(self, key: object, version: int | None) -> str | bytes:
         made: str = self.make_and_validate_key(key, version=version)
         # No UTF-8 starts with this byte, so a digest meets no other key.
@@ -73,15 +79,16 @@ class KcacheCache(BaseCache):  # type: ignore
 
     def get_or_set(self, key: object, default: Any, timeout: Any = DEFAULT_TIMEOUT,
                    version: int | None = None) -> Any:
+        made, options = self._key(key, version), self._fetch_options
+        if "refresh" not in options and (data := self._cache.get(made)) is not None:
+            return _loads(data)
         ttl = self._ttl(timeout)
         if ttl == 0 or not callable(default):
             return super().get_or_set(key, default, timeout, version)
-        options = self._fetch_options
         # Else a short-lived key would be due for a refresh all its life.
         if ttl is not None and options.get("refresh", 0) > ttl / 2:
             options = options | {"refresh": ttl / 2}
-        return _loads(self._cache.fetch(self._key(key, version), lambda: _dumps(default()), ttl,
-                                        **options))
+        return _loads(self._cache.fetch(made, lambda: _dumps(default()), ttl, **options))
 
     def add(self, key: object, value: Any, timeout: Any = DEFAULT_TIMEOUT,
             version: int | None = None) -> bool:

@@ -25,7 +25,7 @@ def eventually(condition):
         time.sleep(0.05)
 
 
-def main(before_each):
+def main(before_each, at_end=lambda: None):
     tests = [item for item in vars(sys.modules["__main__"]).items() if item[0].startswith("test_")]
     failed = False
     print(f"1..{len(tests)}", flush=True)
@@ -38,4 +38,5 @@ def main(before_each):
             failed = True
             print("not ok", number, name)
             print("# " + traceback.format_exc().replace("\n", "\n# "), flush=True)
+    at_end()
     os._exit(failed)

@@ -25,10 +25,11 @@ sessions = caches["sessions"]
 
 def start_gunicorn():
     listener = socket.create_server(("127.0.0.1", 8000))
-    subprocess.Popen([sys.executable, "-m", "gunicorn", "--preload", f"--workers={WORKERS}",
-                      "--timeout=600", "--user=alice", "--group=kcache", "--log-level=critical",
-                      f"--bind=fd://{listener.fileno()}", "django_site:application"],
-                     pass_fds=[listener.fileno()])
+    return subprocess.Popen(
+        [sys.executable, "-m", "gunicorn", "--preload", f"--workers={WORKERS}", "--timeout=600",
+         "--user=alice", "--group=kcache", "--log-level=critical",
+         f"--bind=fd://{listener.fileno()}", "django_site:application"],
+        pass_fds=[listener.fileno()])
 
 
 def request(path, cookie=""):
@@ -163,5 +164,10 @@ def clear():
     sessions.clear()
 
 
-start_gunicorn()
-tap.main(clear)
+def stop_gunicorn():
+    server.kill()
+    server.wait()
+
+
+server = start_gunicorn()
+tap.main(clear, stop_gunicorn)

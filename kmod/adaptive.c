@@ -14,77 +14,20 @@
 #include <linux/slab.h>
 
 #include "adaptive.h"
-#include "rank.h"
 #include "room.h"
 
-#define COUNTS		16
-#define AGES		32
-#define IDLE_MAX	(BIT(20) - 1)
 /* A use that comes within this many ticks of the last is part of the same. */
 #define BURST		32
 #define ONE		256	/* one event, in the model's fixed point */
 #define PRIOR_SEEN	(32 * ONE)
-#define LEARN_EVICTIONS	1024
 #define GHOST_PAGES_MAX	4096
 
-struct events {
-	u32 hits[COUNTS][AGES];
-	u32 seen[COUNTS][AGES];
-	u32 evictions;
-};
-
-struct lessons {
-	u64 hits[COUNTS][AGES];
-	u64 seen[COUNTS][AGES];
-	u32 density[COUNTS][AGES];
-};
-
-/**
- * struct kcache_model - What a cache has learned
- * @events: Each CPU's events since the last lesson.
- * @ghosts: One u16 for about each key: a fingerprint that is not 0, and a count.
- * @nr_ghosts: How many.
- * @evicted_at: The clock at a recent eviction.
- * @lock: Held while learning.
- * @learned_at: The clock at the last lesson.
- * @lessons: Past events, fading, and the worth of each cell that follows from them.
- */
-struct kcache_model {
-	struct events __percpu *events;
-	struct kcache_vector *ghosts;
-	u32 nr_ghosts;
-	u32 evicted_at;
-	struct mutex lock; /* see above */
-	u32 learned_at;
-	struct lessons *lessons;
-};
-
 /* What cells are worth before anything has been learned. */
-static u32 prior_density[COUNTS][AGES] __ro_after_init;
-
-/* Counts share their scale with LFU's, which starts above 0. */
-static unsigned int count_of(u32 rank)
-{
-	return clamp_t(int, kcache_rank_count(rank) - KCACHE_COUNT_NEW, 0, COUNTS - 1);
-}
+u32 kcache_prior_density[KCACHE_COUNTS][KCACHE_AGES] __ro_after_init;
 
 static u32 count_after(unsigned int count)
 {
-	return min(count + 1, COUNTS - 1U) + KCACHE_COUNT_NEW;
-}
-
-static u32 idle_of(u32 rank, u32 clock)
-{
-	return min_t(u32, kcache_rank_idle(rank, clock), IDLE_MAX);
-}
-
-/* Steps of 16 ticks at first, then two to each doubling. */
-static unsigned int age_of(u32 idle)
-{
-	u32 steps = idle / 16;
-	unsigned int log = __fls(steps | 2);
-
-	return 2 * (log - 1) + (steps >> (log - 1));
+	return min(count + 1, KCACHE_COUNTS - 1U) + KCACHE_COUNT_NEW;
 }
 
 static u32 age_start(unsigned int age)
@@ -100,14 +43,14 @@ static u32 age_start(unsigned int age)
 static void rate_cells(unsigned int count, const u64 *hits, const u64 *seen, u32 *density)
 {
 	unsigned int age, end;
-	u32 prior[AGES];
+	u32 prior[KCACHE_AGES];
 
-	for (age = 0; age < AGES; age++)
+	for (age = 0; age < KCACHE_AGES; age++)
 		prior[age] = PRIOR_SEEN * 64 * (count + 1) / (age_start(age) + 64);
-	for (age = 0; age < AGES; age++) {
+	for (age = 0; age < KCACHE_AGES; age++) {
 		u64 sum_hits = 0, sum_seen = 0, best = 0;
 
-		for (end = age; end < AGES; end++) {
+		for (end = age; end < KCACHE_AGES; end++) {
 			sum_hits += hits[end] + prior[end];
 			sum_seen += seen[end] + PRIOR_SEEN;
 			best = max(best, (sum_hits << 16) / sum_seen);
@@ -118,16 +61,11 @@ static void rate_cells(unsigned int count, const u64 *hits, const u64 *seen, u32
 
 void __init kcache_adaptive_module_init(void)
 {
-	static const u64 none[AGES] __initconst;
+	static const u64 none[KCACHE_AGES] __initconst;
 	unsigned int count;
 
-	for (count = 0; count < COUNTS; count++)
-		rate_cells(count, none, none, prior_density[count]);
-}
-
-static struct kcache_model *model_of(const struct kcache *cache)
-{
-	return srcu_dereference(cache->model, &kcache_srcu);
+	for (count = 0; count < KCACHE_COUNTS; count++)
+		rate_cells(count, none, none, kcache_prior_density[count]);
 }
 
 static u32 ticks_since(u32 then, u32 clock)
@@ -137,13 +75,13 @@ static u32 ticks_since(u32 then, u32 clock)
 
 u32 kcache_adaptive_use(struct kcache *cache, u32 rank, u32 clock, bool read)
 {
-	struct kcache_model *model = model_of(cache);
-	unsigned int count = count_of(rank);
-	u32 idle = idle_of(rank, clock);
+	struct kcache_model *model = kcache_model(cache);
+	unsigned int count = kcache_cell_count(rank);
+	u32 idle = kcache_cell_idle(rank, clock);
 
 	/* Hits mean something only beside sightings, which come with evictions. */
 	if (model && read && ticks_since(READ_ONCE(model->evicted_at), clock) < KCACHE_TURNOVER)
-		this_cpu_inc(model->events->hits[count][age_of(idle)]);
+		this_cpu_inc(model->events->hits[count][kcache_cell_age(idle)]);
 	return idle >= BURST ? count_after(count) : count + KCACHE_COUNT_NEW;
 }
 
@@ -151,57 +89,40 @@ static u16 *ghost_of(struct kcache_model *model, u64 hash, u16 *fingerprint)
 {
 	u32 index = reciprocal_scale(upper_32_bits(hash), model->nr_ghosts);
 
-	*fingerprint = (lower_16_bits(hash) / COUNTS) ?: 1;
+	*fingerprint = (lower_16_bits(hash) / KCACHE_COUNTS) ?: 1;
 	return kcache_vector_at(model->ghosts, index * sizeof(u16));
 }
 
 u32 kcache_adaptive_recall(struct kcache *cache, u64 hash)
 {
-	struct kcache_model *model = model_of(cache);
+	struct kcache_model *model = kcache_model(cache);
 	u16 fingerprint, *ghost, memory;
 
 	if (!model)
 		return KCACHE_COUNT_NEW;
 	ghost = ghost_of(model, hash, &fingerprint);
 	memory = READ_ONCE(*ghost);
-	if (memory / COUNTS != fingerprint)
+	if (memory / KCACHE_COUNTS != fingerprint)
 		return KCACHE_COUNT_NEW;
 	WRITE_ONCE(*ghost, 0);
-	return count_after(memory % COUNTS);
+	return count_after(memory % KCACHE_COUNTS);
 }
 
-void kcache_adaptive_evicted(struct kcache *cache, u64 hash, u32 rank)
+void kcache_adaptive_evicted(struct kcache_model *model, u64 hash, u32 rank, u32 clock)
 {
-	struct kcache_model *model = model_of(cache);
-	u16 fingerprint, *ghost;
+	u16 fingerprint, *ghost = ghost_of(model, hash, &fingerprint);
 
-	if (!model)
-		return;
-	ghost = ghost_of(model, hash, &fingerprint);
-	WRITE_ONCE(*ghost, fingerprint * COUNTS + count_of(rank));
-}
-
-/* Lower goes first; among equals, the longest idle. @sighted if it has just been sampled. */
-u64 kcache_adaptive_score(struct kcache *cache, u32 rank, u32 clock, u32 footprint, bool sighted)
-{
-	struct kcache_model *model = model_of(cache);
-	u32 idle = idle_of(rank, clock);
-	unsigned int count = count_of(rank), age = age_of(idle);
-	u64 density = prior_density[count][age];
-
-	if (model) {
-		density = READ_ONCE(model->lessons->density[count][age]);
-		if (sighted)
-			this_cpu_inc(model->events->seen[count][age]);
-	}
-	return (density << 12) / footprint * (IDLE_MAX + 1) + (IDLE_MAX - idle);
+	WRITE_ONCE(*ghost, fingerprint * KCACHE_COUNTS + kcache_cell_count(rank));
+	this_cpu_inc(model->events->evictions);
+	if (ticks_since(READ_ONCE(model->evicted_at), clock) >= KCACHE_TURNOVER / 4)
+		WRITE_ONCE(model->evicted_at, clock);
 }
 
 static void gather(u64 *sums, u32 *events)
 {
 	unsigned int age;
 
-	for (age = 0; age < AGES; age++) {
+	for (age = 0; age < KCACHE_AGES; age++) {
 		sums[age] += (u64)READ_ONCE(events[age]) * ONE;
 		WRITE_ONCE(events[age], 0);
 	}
@@ -209,13 +130,13 @@ static void gather(u64 *sums, u32 *events)
 
 static void learn(struct kcache_model *model)
 {
-	struct lessons *lessons = model->lessons;
+	struct kcache_lessons *lessons = model->lessons;
 	unsigned int count, age;
 	int cpu;
 
 	lockdep_assert_held(&model->lock);
 
-	for (count = 0; count < COUNTS; count++) {
+	for (count = 0; count < KCACHE_COUNTS; count++) {
 		u64 *hits = lessons->hits[count], *seen = lessons->seen[count];
 
 		for_each_possible_cpu(cpu) {
@@ -223,7 +144,7 @@ static void learn(struct kcache_model *model)
 			gather(seen, per_cpu_ptr(model->events, cpu)->seen[count]);
 		}
 		rate_cells(count, hits, seen, lessons->density[count]);
-		for (age = 0; age < AGES; age++) {
+		for (age = 0; age < KCACHE_AGES; age++) {
 			hits[age] -= hits[age] / 32;
 			seen[age] -= seen[age] / 32;
 		}
@@ -231,22 +152,18 @@ static void learn(struct kcache_model *model)
 	}
 }
 
-/* Called before each eviction. Learns about four times a turnover. May sleep. */
-void kcache_adaptive_learn(struct kcache *cache, u32 clock)
+/* Ask for a model, or learn; the latter about four times a turnover. May sleep. */
+void kcache_adaptive_learn(struct kcache *cache, struct kcache_model *model, u32 clock)
 {
-	struct kcache_model *model = model_of(cache);
-
-	if (unlikely(!model)) {
-		if (!READ_ONCE(cache->wants_model)) {
-			WRITE_ONCE(cache->wants_model, true);
-			kcache_tidy_now(cache);
-		}
+	if (!kcache_adaptive_is_due(cache, model))
+		return;
+	if (!model) {
+		WRITE_ONCE(cache->wants_model, true);
+		kcache_tidy_now(cache);
 		return;
 	}
-	if (ticks_since(READ_ONCE(model->evicted_at), clock) >= KCACHE_TURNOVER / 4)
-		WRITE_ONCE(model->evicted_at, clock);
-	if (this_cpu_inc_return(model->events->evictions) % LEARN_EVICTIONS ||
-	    !mutex_trylock(&model->lock))
+	this_cpu_write(model->events->evictions, 0);
+	if (!mutex_trylock(&model->lock))
 		return;
 	if (ticks_since(model->learned_at, clock) >= KCACHE_TURNOVER / 4) {
 		model->learned_at = clock;
@@ -259,7 +176,7 @@ void kcache_adaptive_learn(struct kcache *cache, u32 clock)
 
 static size_t events_footprint(void)
 {
-	return num_possible_cpus() * sizeof(struct events);
+	return num_possible_cpus() * sizeof(struct kcache_events);
 }
 
 static void model_free(struct kcache *cache, struct kcache_model *model)
@@ -277,7 +194,7 @@ static void model_free(struct kcache *cache, struct kcache_model *model)
 
 static size_t model_footprint(unsigned int ghost_pages)
 {
-	return kmalloc_size_roundup(sizeof(struct lessons)) + events_footprint() +
+	return kmalloc_size_roundup(sizeof(struct kcache_lessons)) + events_footprint() +
 	       kcache_vector_footprint(ghost_pages);
 }
 
@@ -299,7 +216,7 @@ static struct kcache_model *model_alloc(struct kcache *cache, unsigned int ghost
 		model->lessons = NULL;
 		goto fail;
 	}
-	memcpy(model->lessons->density, prior_density, sizeof(prior_density));
+	memcpy(model->lessons->density, kcache_prior_density, sizeof(kcache_prior_density));
 	model->ghosts = kcache_room_vector(&room, ghost_pages);
 	if (IS_ERR(model->ghosts)) {
 		model->ghosts = NULL;
@@ -307,7 +224,7 @@ static struct kcache_model *model_alloc(struct kcache *cache, unsigned int ghost
 	}
 	if (kcache_room_charge_overhead(&room, events_footprint()))
 		goto fail;
-	model->events = alloc_percpu_gfp(struct events, KCACHE_GFP_PERCPU);
+	model->events = alloc_percpu_gfp(struct kcache_events, KCACHE_GFP_PERCPU);
 	if (model->events)
 		return model;
 	kcache_uncharge_overhead(cache, events_footprint());

@@ -2,19 +2,104 @@
 #ifndef _KCACHE_ADAPTIVE_H
 #define _KCACHE_ADAPTIVE_H
 
-#include <linux/types.h>
+#include "rank.h"
 
-struct kcache;
+#define KCACHE_COUNTS		16
+#define KCACHE_AGES		32
+#define KCACHE_IDLE_MAX		(BIT(20) - 1)
+/* The fewest evictions on a CPU between its looks at whether to learn. */
+#define KCACHE_LESSON_EVICTIONS	1024
+
+struct kcache_events {
+	u32 hits[KCACHE_COUNTS][KCACHE_AGES];
+	u32 seen[KCACHE_COUNTS][KCACHE_AGES];
+	u32 evictions;
+};
+
+struct kcache_lessons {
+	u64 hits[KCACHE_COUNTS][KCACHE_AGES];
+	u64 seen[KCACHE_COUNTS][KCACHE_AGES];
+	u32 density[KCACHE_COUNTS][KCACHE_AGES];
+};
+
+/**
+ * struct kcache_model - What a cache has learned
+ * @events: Each CPU's events since the last lesson.
+ * @ghosts: One u16 for about each key: a fingerprint that is not 0, and a count.
+ * @nr_ghosts: How many.
+ * @evicted_at: The clock at a recent eviction.
+ * @lock: Held while learning.
+ * @learned_at: The clock at the last lesson.
+ * @lessons: Past events, fading, and the worth of each cell that follows from them.
+ */
+struct kcache_model {
+	struct kcache_events __percpu *events;
+	struct kcache_vector *ghosts;
+	u32 nr_ghosts;
+	u32 evicted_at;
+	struct mutex lock; /* see above */
+	u32 learned_at;
+	struct kcache_lessons *lessons;
+};
+
+extern u32 kcache_prior_density[KCACHE_COUNTS][KCACHE_AGES];
 
 void kcache_adaptive_module_init(void);
 void kcache_adaptive_maintain(struct kcache *cache);
 void kcache_adaptive_exit(struct kcache *cache);
 
-/* These are called under kcache_srcu. The first two return a rank's count. */
+/* The rest are called under kcache_srcu. The first two return a rank's count. */
 u32 kcache_adaptive_use(struct kcache *cache, u32 rank, u32 clock, bool read);
 u32 kcache_adaptive_recall(struct kcache *cache, u64 hash);
-u64 kcache_adaptive_score(struct kcache *cache, u32 rank, u32 clock, u32 footprint, bool sighted);
-void kcache_adaptive_evicted(struct kcache *cache, u64 hash, u32 rank);
-void kcache_adaptive_learn(struct kcache *cache, u32 clock);
+void kcache_adaptive_evicted(struct kcache_model *model, u64 hash, u32 rank, u32 clock);
+void kcache_adaptive_learn(struct kcache *cache, struct kcache_model *model, u32 clock);
+
+/* NULL until the cache has had to evict, and in a cache too small for one. */
+static inline struct kcache_model *kcache_model(const struct kcache *cache)
+{
+	return srcu_dereference(cache->model, &kcache_srcu);
+}
+
+/* Whether kcache_adaptive_learn() has anything to do. */
+static inline bool kcache_adaptive_is_due(struct kcache *cache, struct kcache_model *model)
+{
+	if (!model)
+		return !READ_ONCE(cache->wants_model);
+	return this_cpu_read(model->events->evictions) >= KCACHE_LESSON_EVICTIONS;
+}
+
+/* Counts share their scale with LFU's, which starts above 0. */
+static inline unsigned int kcache_cell_count(u32 rank)
+{
+	return clamp_t(int, kcache_rank_count(rank) - KCACHE_COUNT_NEW, 0, KCACHE_COUNTS - 1);
+}
+
+static inline u32 kcache_cell_idle(u32 rank, u32 clock)
+{
+	return min_t(u32, kcache_rank_idle(rank, clock), KCACHE_IDLE_MAX);
+}
+
+/* Steps of 16 ticks at first, then two to each doubling. */
+static inline unsigned int kcache_cell_age(u32 idle)
+{
+	u32 steps = idle / 16;
+	unsigned int shift = __fls(steps | 2) - 1;
+
+	return 2 * shift + (steps >> shift);
+}
+
+/* Lower goes first; among equals, the longest idle. @sighted if it has just been sampled. */
+static __always_inline u64 kcache_adaptive_score(struct kcache_model *model, u32 rank, u32 clock,
+						 u32 footprint, bool sighted)
+{
+	u32 idle = kcache_cell_idle(rank, clock);
+	size_t count = kcache_cell_count(rank), age = kcache_cell_age(idle);
+	u64 density = likely(model) ? READ_ONCE(model->lessons->density[count][age]) :
+				      kcache_prior_density[count][age];
+
+	if (likely(model) && sighted)
+		this_cpu_inc(model->events->seen[count][age]);
+	return (density << 12) / footprint * (KCACHE_IDLE_MAX + 1) + (KCACHE_IDLE_MAX - idle);
+}
 
 #endif /* _KCACHE_ADAPTIVE_H */

@@ -45,7 +45,7 @@ static void init_cpus(struct kcache *cache)
 	for_each_possible_cpu(cpu) {
 		struct kcache_cpu *own = per_cpu_ptr(cache->cpu, cpu);
 
-		prandom_seed_state(&own->random, get_random_u64());
+		own->random = get_random_u64();
 		spin_lock_init(&own->pool.lock);
 	}
 }

@@ -4,8 +4,7 @@
 
 #include <linux/cdev.h>
 #include <linux/device.h>
-#include <linux/prandom.h>
-#include <linux/siphash.h>
+#include <linux/hash.h>
 #include <linux/timekeeping.h>
 #include <linux/workqueue.h>
 
@@ -60,14 +59,14 @@ enum kcache_state {
  * @counters: Its share of the counters.
  * @version: The last version that it handed out.
  * @clock_carry: Its insertions since it last moved the ranks' clock.
- * @random: Its random numbers, which need not be secret.
+ * @random: The state of its random numbers.
  * @pool: Its candidates for eviction.
  */
 struct kcache_cpu {
 	unsigned long counters[KCACHE_NR_COUNTERS];
 	u64 version;
 	size_t clock_carry;
-	struct rnd_state random;
+	u64 random;
 	struct kcache_pool pool;
 };
 
@@ -217,13 +216,15 @@ static inline struct kcache_table *kcache_table(const struct kcache *cache, unsi
 
 static inline u64 kcache_hash(const struct kcache *cache, const u8 *key, size_t len)
 {
-	return siphash(key, len, &cache->hash_key);
+	return kcache_siphash(key, len, &cache->hash_key);
 }
 
-/* A task that migrates meanwhile may repeat another's number, which does no harm. */
+/* For sampling, which needs no secrecy and cannot afford get_random_u32(): a mixed counter. */
 static inline u32 kcache_random(struct kcache *cache)
 {
-	return data_race(prandom_u32_state(raw_cpu_ptr(&cache->cpu->random)));
+	u64 count = this_cpu_add_return(cache->cpu->random, GOLDEN_RATIO_64);
+
+	return hash_64((count ^ count >> 31) * GOLDEN_RATIO_64 ^ count >> 17, 32);
 }
 
 static inline u64 kcache_now(void)

@@ -80,5 +80,5 @@ int kcache_incr(struct kcache_request *req)
 	struct kcache_draft draft = {};
 
 	kcache_write_begin(req);
-	return kcache_write(req, apply_incr, &draft);
+	return kcache_write(req, req->op->flags, apply_incr, &draft);
 }

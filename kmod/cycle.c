@@ -95,7 +95,7 @@ static bool sample_databases(struct run *run)
 static unsigned int sweep_bucket(struct kcache_place *place, unsigned int b, u64 now)
 {
 	struct kcache_bucket *bucket = &place->seg->buckets[b];
-	u64 earliest = KCACHE_NEVER;
+	u64 earliest = KCACHE_BOUND_MAX;
 	unsigned int dead = 0, timed;
 
 	for (timed = bucket->timed; timed; timed &= timed - 1) {
@@ -116,7 +116,7 @@ static unsigned int sweep_bucket(struct kcache_place *place, unsigned int b, u64
 static unsigned int sweep_segment(struct kcache_place *place, u64 now)
 {
 	struct kcache_segment *seg = place->seg;
-	u64 earliest = KCACHE_NEVER;
+	u64 earliest = KCACHE_BOUND_MAX;
 	unsigned int dead = 0, b;
 
 	for (b = 0; b < KCACHE_BUCKETS; b++) {
@@ -132,7 +132,8 @@ static unsigned int sweep_segment(struct kcache_place *place, u64 now)
 		}
 		earliest = min(earliest, bound);
 	}
-	kcache_expires_requeue(place->cache, &place->table->expires, seg, earliest);
+	if (seg->nr_timed)
+		kcache_expires_requeue(place->cache, &place->table->expires, seg, earliest);
 	return dead;
 }
 

@@ -94,11 +94,15 @@ static void check_entry(struct tally *tally, struct kcache_place *place, u16 *ov
 
 	expect(tally, !kcache_entry_is_free(entry) && kcache_entry_version(entry));
 	expect(tally, kcache_entry_is_sealed(entry) && slab->class == class);
+	expect(tally, lower_32_bits(key.hash) == hsiphash(key.bytes, key.len,
+							  (hsiphash_key_t *)&place->cache->hash_key));
 	expect(tally, kcache_segment_covers(place->seg, kcache_hash_position(key.hash)));
 	expect(tally, kcache_place_find(place, &key) == entry && place->slot == slot);
 	expect(tally, !!(bucket->timed & BIT(slot % KCACHE_BUCKET_SLOTS)) == (deadline != KCACHE_NEVER));
 	expect(tally, bucket->earliest <= deadline && place->seg->earliest <= deadline);
-	for (b = kcache_hash_bucket(key.hash); b != slot / KCACHE_BUCKET_SLOTS; b = kcache_next_bucket(b))
+	b = kcache_hash_bucket(key.hash);
+	expect(tally, kcache_slot_is_displaced(place->seg, slot) == (b != slot / KCACHE_BUCKET_SLOTS));
+	for (; b != slot / KCACHE_BUCKET_SLOTS; b = kcache_next_bucket(b, key.hash))
 		overflow[b]++;
 	if (kcache_entry_blob(entry))
 		check_blob(tally, kcache_entry_blob(entry));

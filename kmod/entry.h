@@ -22,11 +22,10 @@
  * @shape: The lengths. Every value that this word takes describes something
  *	that fits the slot, so a reader that loads it once stays in bounds
  *	whatever happens to the slot meanwhile.
- * @deadline_low: With @high, the deadline. Every entry has room for one, so
- *	that giving a key a TTL takes no memory.
- * @high: Bits 32 to 47 of the deadline and of the version.
- * @version_low: With @high and @shape, the version. In a free slot, the offset
+ * @version_low: With @life and @shape, the version. In a free slot, the offset
  *	of the next free one.
+ * @life: The deadline, above 16 bits of the version. Every entry has room for a
+ *	deadline, so that giving a key a TTL takes no memory.
  * @data: The key, then the inline bytes. Those are the whole of a small value.
  *	Of a large one they are the tail, and a pointer to its blob follows.
  *
@@ -35,21 +34,20 @@
 struct kcache_entry {
 	u32 rank;
 	u32 shape;
-	u32 deadline_low;
-	u32 high;
 	u32 version_low;
+	u64 life;
 	u8 data[];
-};
+} __packed __aligned(4);
 
-#define KCACHE_SHAPE_KEY	GENMASK(12, 0)
-#define KCACHE_SHAPE_INLINE	GENMASK(24, 13)
-#define KCACHE_SHAPE_LARGE	BIT(25)
-#define KCACHE_SHAPE_VERSION	GENMASK(31, 26)
+#define KCACHE_SHAPE_KEY	((u32)GENMASK(12, 0))
+#define KCACHE_SHAPE_INLINE	((u32)GENMASK(24, 13))
+#define KCACHE_SHAPE_LARGE	((u32)BIT(25))
+#define KCACHE_SHAPE_VERSION	((u32)GENMASK(31, 26))
 
 /* A free slot has no lengths, and a deadline that no key is given. */
 static inline bool kcache_entry_is_free(const struct kcache_entry *entry)
 {
-	return data_race(!entry->shape && !entry->high && !entry->deadline_low);
+	return data_race(!entry->shape && !entry->life);
 }
 
 static inline u32 kcache_shape_key_len(u32 shape)
@@ -64,8 +62,7 @@ static inline u32 kcache_shape_inline_len(u32 shape)
 
 static inline u32 kcache_shape(u32 key_len, u32 inline_len, bool large)
 {
-	return FIELD_PREP(KCACHE_SHAPE_KEY, key_len) | FIELD_PREP(KCACHE_SHAPE_INLINE, inline_len) |
-	       (large ? KCACHE_SHAPE_LARGE : 0);
+	return key_len | inline_len << __bf_shf(KCACHE_SHAPE_INLINE) | (large ? KCACHE_SHAPE_LARGE : 0);
 }
 
 /* The bytes of slot that an entry of this shape needs. */
@@ -115,13 +112,13 @@ static inline u32 kcache_entry_value_len(struct kcache_entry *entry)
 
 static inline u64 kcache_entry_deadline(const struct kcache_entry *entry)
 {
-	return (u64)lower_16_bits(entry->high) << 32 | entry->deadline_low;
+	return entry->life >> 16;
 }
 
 static inline u64 kcache_entry_version(const struct kcache_entry *entry)
 {
 	return (u64)FIELD_GET(KCACHE_SHAPE_VERSION, entry->shape) << 48 |
-	       (u64)upper_16_bits(entry->high) << 32 | entry->version_low;
+	       (u64)lower_16_bits(entry->life) << 32 | entry->version_low;
 }
 
 static inline void kcache_entry_set_header(struct kcache_entry *entry, u32 shape, u64 version,
@@ -129,9 +126,8 @@ static inline void kcache_entry_set_header(struct kcache_entry *entry, u32 shape
 {
 	WRITE_ONCE(entry->shape, (shape & ~KCACHE_SHAPE_VERSION) |
 				 FIELD_PREP(KCACHE_SHAPE_VERSION, version >> 48));
-	entry->deadline_low = deadline;
-	entry->high = upper_32_bits(version) << 16 | upper_32_bits(deadline);
 	entry->version_low = version;
+	entry->life = deadline << 16 | lower_16_bits(version >> 32);
 }
 
 static inline u8 *kcache_entry_red_zone(struct kcache_entry *entry)

@@ -5,6 +5,7 @@
 #include <linux/spinlock.h>
 
 struct kcache;
+struct kcache_place;
 struct kcache_room;
 
 enum kcache_victims {
@@ -34,7 +35,6 @@ extern const struct kcache_policy kcache_policies[];
 
 /* A sampled key. It is known by its place and version, as it may be gone when its turn comes. */
 struct kcache_candidate {
-	u64 score;
 	u64 version;
 	u32 position;
 	u32 rank;
@@ -50,20 +50,22 @@ struct kcache_candidate {
  * @lock: Protects the rest, as its user may move to another CPU.
  * @clock: When the scores were worked out.
  * @policy: By which policy.
- * @first: The index of the best in @ring.
- * @count: How many there are.
- * @ring: The candidates, by rising score.
+ * @worst: The highest of @marks.
+ * @marks: Each candidate's score, with its index in the low bits. An empty place
+ *	has the highest score of all.
+ * @candidates: The candidates, in no order.
  */
 struct kcache_pool {
 	spinlock_t lock; /* see above */
 	u32 clock;
 	const struct kcache_policy *policy;
-	unsigned int first;
-	unsigned int count;
-	struct kcache_candidate ring[KCACHE_POOL_SIZE];
+	u64 worst;
+	u64 marks[KCACHE_POOL_SIZE];
+	struct kcache_candidate candidates[KCACHE_POOL_SIZE];
 };
 
 bool kcache_can_evict(struct kcache *cache);
 bool kcache_evict(struct kcache_room *room);
+void kcache_evict_beside(struct kcache_room *room, struct kcache_place *held);
 
 #endif /* _KCACHE_EVICT_H */

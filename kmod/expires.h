@@ -50,7 +50,7 @@ static inline void kcache_expires_unmark(struct kcache_segment *seg, unsigned in
 		return;
 	bucket->timed &= ~BIT(slot % KCACHE_BUCKET_SLOTS);
 	if (!bucket->timed)
-		bucket->earliest = KCACHE_NEVER;
+		bucket->earliest = KCACHE_BOUND_MAX;
 	WRITE_ONCE(seg->nr_timed, seg->nr_timed - 1);
 }
 

@@ -11,11 +11,9 @@
  * its leases though its siblings share the file.
  */
 
-#include <linux/hash.h>
 #include <linux/sched/signal.h>
 
 #include "lease.h"
-#include "rank.h"
 #include "store.h"
 
 /**
@@ -242,7 +240,7 @@ static int try_claim(struct claim *claim)
 
 	kcache_request_lock(req, &place);
 	entry = kcache_request_find(req, &place, &req->key, false);
-	kcache_reply_entry(req, entry);
+	kcache_reply_entry(req, 0, entry);
 	kcache_room_keep(&req->room, entry);
 	err = place.seg ? kcache_value_capture(req, entry) : NEEDS_TABLE;
 	if (!err && entry)
@@ -328,7 +326,7 @@ int kcache_lease(struct kcache_request *req)
 		put(req->cache, claim.awaited);
 		claim.awaited = NULL;
 		if (!want || (err && has_value)) {
-			kcache_count_lookup(req, has_value);
+			kcache_count_lookup(req, 0, has_value);
 			err = has_value ? kcache_value_deliver(req) : -ENOENT;
 			break;
 		}

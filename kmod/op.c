@@ -6,8 +6,8 @@
 #include <linux/sched/signal.h>
 
 #include "op.h"
+#include "read.h"
 #include "replica.h"
-#include "request.h"
 
 #define CHUNK_OPS	((u32)(KCACHE_BUFFER_MAX / sizeof(struct kcache_op)))
 
@@ -40,9 +40,9 @@ struct rule {
 #define TIMING		(F(ABSTIME) | F(JITTER))
 
 static const struct rule rules[KCACHE_OP_LAST + 1] = {
-	[KCACHE_OP_GET]		= { kcache_get, KEY | BUF | READS, 0,
+	[KCACHE_OP_GET]		= { kcache_read, KEY | BUF | READS, 0,
 				    F(PEEK) | F(RANGE) | F(STAMP) | F(ABSTIME) },
-	[KCACHE_OP_STAT]	= { kcache_stat, KEY | READS, 0, F(PEEK) | F(ABSTIME) },
+	[KCACHE_OP_STAT]	= { kcache_read, KEY | READS, 0, F(PEEK) | F(ABSTIME) },
 	[KCACHE_OP_SET]		= { kcache_set, KEY | VALUE | TTL | WRITES, 0,
 				    F(NX) | F(XX) | F(IF_VERSION) | F(LEASE) | F(KEEP_TTL) | TIMING |
 				    F(GET) },
@@ -129,11 +129,11 @@ static __always_inline int check(const struct kcache_op *op, u8 opcode, u32 flag
 	return rule->uses & TTL ? check_ttl(op, opcode, flags) : 0;
 }
 
-/* @hash is that of the key, if the key is inline. */
-static __always_inline int admit_and_run(struct kcache_request *req, u64 hash, u8 opcode, u32 flags)
+/* Check the operation and set up its key. @hash is that of the key, if the key is inline. */
+static __always_inline int admit(struct kcache_request *req, struct kcache_op *op, u64 hash,
+				 u8 opcode, u32 flags)
 {
 	const struct rule *rule = &rules[opcode];
-	struct kcache_op *op = req->op;
 	int err = check(op, opcode, flags);
 
 	if (unlikely(err))
@@ -154,21 +154,38 @@ static __always_inline int admit_and_run(struct kcache_request *req, u64 hash, u
 			return PTR_ERR(req->key.bytes);
 		req->key.hash = kcache_hash(req->cache, req->key.bytes, op->key_len);
 	}
-
-	err = rule->run(req);
-	if (rule->uses & WRITES && unlikely(err == -ENOSPC || err == -EFBIG))
-		kcache_count(req->cache, KCACHE_REJECTED);
-	return err;
+	return 0;
 }
 
-static noinline int run_any(struct kcache_request *req, u64 hash)
+static __always_inline int count_rejection(struct kcache_request *req, int result)
 {
-	u8 opcode = req->op->opcode;
+	if (unlikely(result < 0) && (result == -ENOSPC || result == -EFBIG))
+		kcache_count(req->cache, KCACHE_REJECTED);
+	return result;
+}
+
+static noinline int run_any(struct kcache_request *req, struct kcache_op *op, u64 hash)
+{
+	u8 opcode = op->opcode;
 
 	if (!opcode || opcode > KCACHE_OP_LAST)
 		return -EOPNOTSUPP;
-	return admit_and_run(req, hash, array_index_nospec(opcode, KCACHE_OP_LAST + 1),
-			     req->op->flags);
+	opcode = array_index_nospec(opcode, KCACHE_OP_LAST + 1);
+	return admit(req, op, hash, opcode, op->flags) ?: count_rejection(req, rules[opcode].run(req));
+}
+
+/* The two operations that matter most: the same code, with constants that let most of it go. */
+static __always_inline int run_plain_get(struct kcache_request *req, struct kcache_op *op, u64 hash)
+{
+	int result = admit(req, op, hash, KCACHE_OP_GET, 0) ?:
+		     kcache_read_lockless(req, op, &req->key, 0, true);
+
+	return likely(result >= -MAX_ERRNO) ? result : kcache_read_again(req, result);
+}
+
+static __always_inline int run_plain_set(struct kcache_request *req, struct kcache_op *op, u64 hash)
+{
+	return admit(req, op, hash, KCACHE_OP_SET, 0) ?: count_rejection(req, kcache_set_plain(req));
 }
 
 /* Run one operation and write its reply. Returns false if that cannot be written. */
@@ -180,14 +197,12 @@ static __always_inline bool run(struct kcache_request *req, struct kcache_op *op
 	req->op = op;
 	*reply = (struct kcache_reply){ .size = -1, .ttl_ms = KCACHE_NO_TTL };
 
-	/* The same code, but with constants that let the compiler drop most of the checks. */
 	if (op->opcode == KCACHE_OP_GET && !op->flags)
-		reply->result = admit_and_run(req, hash, KCACHE_OP_GET, 0);
+		reply->result = run_plain_get(req, op, hash);
 	else if (op->opcode == KCACHE_OP_SET && !op->flags)
-		reply->result = admit_and_run(req, hash, KCACHE_OP_SET, 0);
+		reply->result = run_plain_set(req, op, hash);
 	else
-		reply->result = run_any(req, hash);
-	kcache_count(req->cache, KCACHE_COMMANDS);
+		reply->result = run_any(req, op, hash);
 
 	if (!user_write_access_begin(&user_op->reply, sizeof(*reply)))
 		return false;
@@ -243,6 +258,7 @@ long kcache_run_op(struct kcache_client *client, struct kcache_op __user *user_o
 	request_init(&req, client);
 	err = run(&req, &op, hash_if_inline(client->cache, &op), user_op) ? op.reply.result : -EFAULT;
 	request_exit(&req);
+	kcache_count(client->cache, KCACHE_COMMANDS);
 	return err;
 }
 
@@ -311,5 +327,6 @@ long kcache_run_batch(struct kcache_client *client, const struct kcache_batch *b
 out:
 	request_exit(&req);
 	kcache_scratch_free(ops);
+	this_cpu_add(client->cache->cpu->counters[KCACHE_COMMANDS], max(done, 0L));
 	return done;
 }

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Removing a key, for whatever cause, and telling those who need to know. */
 
-#include <linux/hash.h>
-
 #include "feed.h"
 #include "lease.h"
 #include "place.h"
@@ -38,17 +36,6 @@ void kcache_place_announce(struct kcache_place *place, const struct kcache_key *
 	kcache_feed_emit(place->cache, key, cause);
 }
 
-/* Let go of the blob of @entry, if it has one. */
-void kcache_place_drop_blob(struct kcache_place *place, struct kcache_entry *entry, bool lazy)
-{
-	struct kcache_blob *blob = kcache_entry_blob(entry);
-
-	if (!blob)
-		return;
-	lazy &= kcache_entry_value_len(entry) > kcache_setting(place->cache, KCACHE_LAZY_THRESHOLD);
-	kcache_blob_drop(place->cache, blob, lazy, &place->garbage);
-}
-
 /**
  * kcache_place_detach - Take the entry at hand out of the table
  * @place: The place.
@@ -65,12 +52,11 @@ struct kcache_entry *kcache_place_detach(struct kcache_place *place, const struc
 	struct kcache_segment *seg = place->seg;
 	struct kcache_key own;
 
-	if (!key && (observed || kcache_slot_may_be_displaced(seg, place->slot))) {
+	if (!key && (observed || kcache_slot_is_displaced(seg, place->slot))) {
 		own = kcache_place_key(place);
 		key = &own;
 	}
-	kcache_segment_remove(seg, place->slot, key ? kcache_hash_bucket(key->hash) :
-						      place->slot / KCACHE_BUCKET_SLOTS);
+	kcache_segment_remove(seg, place->slot, key ? key->hash : 0);
 	kcache_expires_update(place->cache, &place->table->expires, seg, place->slot, KCACHE_NEVER);
 	kcache_table_count(place->table, -1, kcache_entry_footprint(entry),
 			   kcache_entry_deadline(entry) != KCACHE_NEVER);

@@ -109,19 +109,11 @@ static inline struct kcache_key kcache_place_key(const struct kcache_place *plac
 	};
 }
 
-/*
- * Go on to the next entry of a sample, round the end of the segment. Neighbours
- * in a segment have nothing in common but some bits of a keyed hash, so a run of
- * them is as good as that many draws.
- */
-static __always_inline struct kcache_entry *kcache_place_sample(struct kcache_place *place,
-								bool timed)
+/* Go on to the next entry of a sample. */
+static inline struct kcache_entry *kcache_place_sample(struct kcache_place *place, bool timed)
 {
-	unsigned int slot = kcache_segment_next(place->seg, place->slot + 1, timed);
-
-	if (unlikely(slot == KCACHE_SLOTS))
-		slot = kcache_segment_next(place->seg, 0, timed);
-	return kcache_place_move(place, slot);
+	place->entry = kcache_segment_sample(place->seg, &place->slot, timed);
+	return place->entry;
 }
 
 /* How many entries kcache_place_sample() can give before it repeats one. */
@@ -136,12 +128,23 @@ void kcache_place_seize_random(struct kcache_place *place, bool timed)
 	__acquires(&place->seg->lock);
 void kcache_place_announce(struct kcache_place *place, const struct kcache_key *key,
 			   enum kcache_cause cause);
-void kcache_place_drop_blob(struct kcache_place *place, struct kcache_entry *entry, bool lazy);
 struct kcache_entry *kcache_place_detach(struct kcache_place *place, const struct kcache_key *key,
 					 enum kcache_cause cause);
 void kcache_place_remove(struct kcache_place *place, const struct kcache_key *key,
 			 enum kcache_cause cause, bool lazy);
 void kcache_place_expire(struct kcache_place *place, const struct kcache_key *key, u64 now);
+
+/* Let go of the blob of @entry, if it has one. */
+static inline void kcache_place_drop_blob(struct kcache_place *place, struct kcache_entry *entry,
+					  bool lazy)
+{
+	struct kcache_blob *blob = kcache_entry_blob(entry);
+
+	if (!blob)
+		return;
+	lazy &= kcache_entry_value_len(entry) > kcache_setting(place->cache, KCACHE_LAZY_THRESHOLD);
+	kcache_blob_drop(place->cache, blob, lazy, &place->garbage);
+}
 
 /* Tell local copies, leases and subscribers of a change, if there are any. */
 static inline void kcache_place_changed(struct kcache_place *place, const struct kcache_key *key,

@@ -2,7 +2,6 @@
 /* The clock and the use counts behind ranks. */
 
 #include "adaptive.h"
-#include "rank.h"
 
 /* The LFU counter, less one for each lfu_decay_time minutes that the key has been idle. */
 u32 kcache_lfu_count(const struct kcache *cache, u32 rank, u32 clock)

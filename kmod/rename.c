@@ -4,7 +4,6 @@
  * both locks, so no reader finds the value under both names or under neither.
  */
 
-#include "rank.h"
 #include "store.h"
 
 static int move(struct kcache_request *req, struct kcache_place *from, struct kcache_place *to,
@@ -53,7 +52,7 @@ static int apply_rename(struct kcache_request *req, struct kcache_place *from,
 		kcache_room_keep(&req->room, from->entry);
 		req->room.keep_too = to->entry ? kcache_entry_version(to->entry) : 0;
 	}
-	kcache_reply_entry(req, err ? from->entry : to->entry);
+	kcache_reply_entry(req, 0, err ? from->entry : to->entry);
 	return err;
 }
 

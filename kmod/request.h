@@ -100,40 +100,41 @@ static __always_inline void kcache_request_lock(struct kcache_request *req,
 
 s64 kcache_unix_offset(void);
 
-static inline void kcache_reply(struct kcache_request *req, u64 version, u64 deadline)
+static __always_inline s64 kcache_reply_ttl(struct kcache_request *req, u32 flags, u64 deadline)
 {
-	struct kcache_op *op = req->op;
-
-	op->reply.version = version;
 	if (deadline == KCACHE_NEVER)
-		op->reply.ttl_ms = KCACHE_NO_TTL;
-	else if (op->flags & KCACHE_F_ABSTIME)
-		op->reply.ttl_ms = deadline + kcache_unix_offset();
-	else
-		op->reply.ttl_ms = max_t(s64, deadline - kcache_request_now(req), 0);
+		return KCACHE_NO_TTL;
+	if (flags & KCACHE_F_ABSTIME)
+		return deadline + kcache_unix_offset();
+	return max_t(s64, deadline - kcache_request_now(req), 0);
 }
 
-/* Describe @entry, or the lack of one, in the reply. */
-static inline void kcache_reply_entry(struct kcache_request *req, struct kcache_entry *entry)
+/* Describe @entry, or the lack of one, in the reply to an operation with @flags. */
+static __always_inline void kcache_reply_entry(struct kcache_request *req, u32 flags,
+					       struct kcache_entry *entry)
 {
-	if (!(req->op->flags & KCACHE_F_GET))
-		req->op->reply.size = entry ? kcache_entry_value_len(entry) : -1;
-	if (entry)
-		kcache_reply(req, kcache_entry_version(entry), kcache_entry_deadline(entry));
-	else
-		kcache_reply(req, 0, KCACHE_NEVER);
+	struct kcache_reply *reply = &req->op->reply;
+
+	if (!(flags & KCACHE_F_GET))
+		reply->size = entry ? kcache_entry_value_len(entry) : -1;
+	reply->version = entry ? kcache_entry_version(entry) : 0;
+	reply->ttl_ms = kcache_reply_ttl(req, flags, entry ? kcache_entry_deadline(entry) : KCACHE_NEVER);
 }
 
-static inline void kcache_count_lookup(struct kcache_request *req, bool hit)
+static __always_inline void kcache_count_lookup(struct kcache_request *req, u32 flags, bool hit)
 {
-	if (!(req->op->flags & KCACHE_F_PEEK))
-		kcache_count(req->cache, hit ? KCACHE_HITS : KCACHE_MISSES);
+	if (flags & KCACHE_F_PEEK)
+		return;
+	if (hit)
+		kcache_count(req->cache, KCACHE_HITS);
+	else
+		kcache_count(req->cache, KCACHE_MISSES);
 }
 
 /* The operations. Each returns the reply's result. */
-int kcache_get(struct kcache_request *req);
-int kcache_stat(struct kcache_request *req);
+int kcache_read(struct kcache_request *req);
 int kcache_set(struct kcache_request *req);
+int kcache_set_plain(struct kcache_request *req);
 int kcache_del(struct kcache_request *req);
 int kcache_expire(struct kcache_request *req);
 int kcache_persist(struct kcache_request *req);

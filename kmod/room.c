@@ -8,7 +8,6 @@
 #include <linux/slab.h>
 
 #include "compact.h"
-#include "place.h"
 #include "reclaim.h"
 #include "room.h"
 
@@ -77,8 +76,7 @@ static bool recover(struct need *need)
 	return (kcache_lazyfree_busy(&cache->lazyfree) && kcache_lazyfree_help(cache)) ||
 	       kcache_drain(cache) ||
 	       (need->vain_sweeps < VAIN_SWEEPS && sweep(need)) ||
-	       (!bitmap_empty(cache->slabs.sparse, KCACHE_CLASSES_MAX) &&
-		kcache_compact(cache, KCACHE_COMPACT_SPARSE));
+	       (kcache_slabs_are_sparse(&cache->slabs) && kcache_compact(cache, KCACHE_COMPACT_SPARSE));
 }
 
 static bool could_ever_fit(struct kcache *cache, size_t bytes, size_t limit)
@@ -167,6 +165,39 @@ int kcache_room_slot(struct kcache_room *room, unsigned int class)
 		return 0;
 	kcache_uncharge(room->cache, need.bytes);
 	return -ENOMEM;
+}
+
+/*
+ * A full cache needs a slot on every insert, and nearly always has nothing to
+ * recover. Then the writer evicts without letting go of @place. Never sleeps;
+ * returns NULL whenever kcache_room_slot() has more to try.
+ */
+struct kcache_entry *kcache_room_slot_now(struct kcache_room *room, struct kcache_place *place,
+					  unsigned int class)
+{
+	u64 deadline = READ_ONCE(place->table->expires.earliest);
+	struct kcache *cache = room->cache;
+	struct kcache_entry *slot = NULL;
+
+	if (kcache_used(cache) + kcache_slab_size(class) <= kcache_limit(cache))
+		return NULL;
+	if (READ_ONCE(cache->slabs.nr_arenas) > 1)
+		slot = kcache_slot_alloc_any(cache, class, true);
+	if (slot || room->urgent || room->slot || READ_ONCE(cache->databases) != BIT(place->db) ||
+	    kcache_lazyfree_busy(&cache->lazyfree) || atomic_long_read_acquire(&cache->memory.idle) ||
+	    kcache_slabs_are_sparse(&cache->slabs) ||
+	    (deadline != KCACHE_NEVER && deadline < kcache_now()) ||
+	    !could_ever_fit(cache, kcache_slab_size(class), kcache_limit(cache)) ||
+	    /* Again, since what was on its way may just have arrived. */
+	    kcache_used(cache) + kcache_slab_size(class) <= kcache_limit(cache))
+		return slot;
+
+	kcache_room_keep(room, place->entry);
+	room->class = class;
+	kcache_evict_beside(room, place);
+	swap(slot, room->slot);
+	room->class = KCACHE_NO_CLASS;
+	return slot;
 }
 
 void *kcache_room_zalloc(struct kcache_room *room, size_t size)

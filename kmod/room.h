@@ -2,7 +2,7 @@
 #ifndef _KCACHE_ROOM_H
 #define _KCACHE_ROOM_H
 
-#include "cache.h"
+#include "place.h"
 
 #define KCACHE_NO_CLASS	U8_MAX
 
@@ -50,6 +50,9 @@ static inline void kcache_room_keep(struct kcache_room *room, struct kcache_entr
 	room->kept = entry ? kcache_entry_footprint(entry) : 0;
 }
 
+struct kcache_entry *kcache_room_slot_now(struct kcache_room *room, struct kcache_place *place,
+					  unsigned int class);
+
 static inline bool kcache_room_spares(const struct kcache_room *room, u64 version)
 {
 	return version == room->keep || version == room->keep_too;
@@ -57,6 +60,8 @@ static inline bool kcache_room_spares(const struct kcache_room *room, u64 versio
 
 static inline void kcache_room_release(struct kcache_room *room)
 {
+	if (likely(room->class == KCACHE_NO_CLASS))
+		return;
 	if (room->slot)
 		kcache_slot_free(room->cache, room->slot, room->class);
 	room->slot = NULL;

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Entering and leaving a segment. An entry whose bucket is full goes to the next
- * that is not, and each bucket that it passes counts it. So a lookup knows where
+ * Entering and leaving a segment. An entry whose bucket is full goes on to
+ * one that is not, and each bucket that it passes counts it. So a lookup knows where
  * to stop, and a removal leaves no tombstone.
  */
 
@@ -20,20 +20,24 @@ void kcache_segment_init(struct kcache_segment *seg)
 	seqcount_spinlock_init(&seg->seq, &seg->lock);
 	seg->earliest = KCACHE_NEVER;
 	for (b = 0; b < KCACHE_BUCKETS; b++)
-		seg->buckets[b].earliest = KCACHE_NEVER;
+		seg->buckets[b].earliest = KCACHE_BOUND_MAX;
+}
+
+static void set_handle(struct kcache_bucket *bucket, unsigned int i, struct kcache_entry *entry)
+{
+	u64 handle = virt_to_phys(entry) / KCACHE_SLOT_ALIGN;
+
+	put_unaligned_le32(handle, bucket->handles[i]);
+	kcache_debug_delay();
+	put_unaligned_le16(handle >> 32, bucket->handles[i] + sizeof(u32));
 }
 
 /* Make @slot lead to @entry. */
 void kcache_segment_point(struct kcache_segment *seg, unsigned int slot,
 			  struct kcache_entry *entry)
 {
-	struct kcache_bucket *bucket = kcache_slot_bucket(seg, slot);
-	u64 handle = virt_to_phys(entry) / KCACHE_SLOT_ALIGN;
-
 	kcache_segment_change(seg);
-	WRITE_ONCE(bucket->low[slot % KCACHE_BUCKET_SLOTS], handle);
-	kcache_debug_delay();
-	WRITE_ONCE(bucket->high[slot % KCACHE_BUCKET_SLOTS], handle >> 32);
+	set_handle(kcache_slot_bucket(seg, slot), slot % KCACHE_BUCKET_SLOTS, entry);
 }
 
 static void count_overflow(struct kcache_bucket *bucket, int change)
@@ -46,27 +50,36 @@ static void count_overflow(struct kcache_bucket *bucket, int change)
 unsigned int kcache_segment_insert(struct kcache_segment *seg, u64 hash,
 				   struct kcache_entry *entry)
 {
-	unsigned int b = kcache_hash_bucket(hash), i;
+	unsigned int home = kcache_hash_bucket(hash), b = home, i;
+	struct kcache_bucket *bucket;
 	u64 empty;
 
 	kcache_segment_change(seg);
 	while (!(empty = kcache_bucket_match(&seg->buckets[b], 0))) {
 		count_overflow(&seg->buckets[b], 1);
-		b = kcache_next_bucket(b);
+		b = kcache_next_bucket(b, hash);
 	}
+	bucket = &seg->buckets[b];
 	i = __ffs64(empty) / BITS_PER_BYTE;
-	kcache_segment_point(seg, b * KCACHE_BUCKET_SLOTS + i, entry);
-	WRITE_ONCE(seg->buckets[b].tags[i], kcache_hash_tag(hash));
+	set_handle(bucket, i, entry);
+	WRITE_ONCE(bucket->tags[i], kcache_hash_tag(hash));
+	bucket->displaced |= (b != home) << i;
 	WRITE_ONCE(seg->count, seg->count + 1);
 	return b * KCACHE_BUCKET_SLOTS + i;
 }
 
-/* @home is the bucket that the entry's hash selects. */
-void kcache_segment_remove(struct kcache_segment *seg, unsigned int slot, unsigned int home)
+/* @hash, that of the entry's key, matters only if the slot is displaced. */
+void kcache_segment_remove(struct kcache_segment *seg, unsigned int slot, u64 hash)
 {
+	struct kcache_bucket *bucket = kcache_slot_bucket(seg, slot);
+	unsigned int b;
+
 	kcache_segment_change(seg);
-	WRITE_ONCE(kcache_slot_bucket(seg, slot)->tags[slot % KCACHE_BUCKET_SLOTS], 0);
+	WRITE_ONCE(bucket->tags[slot % KCACHE_BUCKET_SLOTS], 0);
 	WRITE_ONCE(seg->count, seg->count - 1);
-	for (; home != slot / KCACHE_BUCKET_SLOTS; home = kcache_next_bucket(home))
-		count_overflow(&seg->buckets[home], -1);
+	if (!kcache_slot_is_displaced(seg, slot))
+		return;
+	bucket->displaced &= ~BIT(slot % KCACHE_BUCKET_SLOTS);
+	for (b = kcache_hash_bucket(hash); &seg->buckets[b] != bucket; b = kcache_next_bucket(b, hash))
+		count_overflow(&seg->buckets[b], -1);
 }

@@ -8,24 +8,13 @@
 #include <linux/rbtree.h>
 #include <linux/seqlock.h>
 
+#include "key.h"
 #include "slab.h"
 
-/**
- * struct kcache_key - A key to look for
- * @bytes: Its bytes, in kernel memory.
- * @hash: Their keyed hash. The top half is the key's position, which selects
- *	the segment; the bottom half selects the bucket and gives the tag.
- * @len: How many there are.
- * @db: Its database.
- */
-struct kcache_key {
-	const u8 *bytes;
-	u64 hash;
-	u32 len;
-	u32 db;
-};
-
 #define KCACHE_BUCKET_SLOTS	8
+#define KCACHE_HANDLE_BYTES	6
+/* The latest bound that a bucket can hold: 34 years after boot. */
+#define KCACHE_BOUND_MAX	GENMASK_ULL(39, 0)
 
 /**
  * struct kcache_bucket - Eight slots
@@ -33,10 +22,10 @@ struct kcache_key {
  * @tag_word: The same, to compare all at once.
  * @overflow: The entries that passed this bucket because it was full. It sticks
  *	at its maximum, which only makes misses look further.
+ * @displaced: The slots whose entries have passed some bucket.
  * @timed: The slots whose entries have a deadline: see expires.c.
  * @earliest: No deadline here is earlier than this.
- * @low: With @high, the physical address of each entry, in slot alignments.
- * @high: See @low.
+ * @handles: The physical address of each entry, in units of a slot's alignment.
  */
 struct kcache_bucket {
 	union {
@@ -44,10 +33,10 @@ struct kcache_bucket {
 		__le64 tag_word;
 	};
 	u8 overflow;
+	u8 displaced;
 	u8 timed;
-	u64 earliest : 48;
-	u32 low[KCACHE_BUCKET_SLOTS];
-	u16 high[KCACHE_BUCKET_SLOTS];
+	u64 earliest : 40;
+	u8 handles[KCACHE_BUCKET_SLOTS][KCACHE_HANDLE_BYTES];
 } __aligned(64);
 
 /**
@@ -87,8 +76,9 @@ struct kcache_segment {
 	struct kcache_bucket buckets[];
 };
 
-#define KCACHE_BUCKETS	((unsigned int)((PAGE_SIZE - sizeof(struct kcache_segment)) / \
-					sizeof(struct kcache_bucket)))
+/* An odd number, so that steps of any power of two reach them all. */
+#define KCACHE_BUCKETS	((unsigned int)(((PAGE_SIZE - sizeof(struct kcache_segment)) / \
+					 sizeof(struct kcache_bucket) - 1) | 1))
 #define KCACHE_SLOTS	(KCACHE_BUCKETS * KCACHE_BUCKET_SLOTS)
 
 static inline u32 kcache_hash_position(u64 hash)
@@ -107,9 +97,11 @@ static inline u8 kcache_hash_tag(u64 hash)
 	return max_t(u8, hash, 2);
 }
 
-static inline unsigned int kcache_next_bucket(unsigned int bucket)
+/* Keys of one bucket overflow in different directions, so that full buckets form no runs. */
+static inline unsigned int kcache_next_bucket(unsigned int bucket, u64 hash)
 {
-	return bucket + 1 == KCACHE_BUCKETS ? 0 : bucket + 1;
+	bucket += 1 << (hash >> BITS_PER_BYTE & 3);
+	return bucket < KCACHE_BUCKETS ? bucket : bucket - KCACHE_BUCKETS;
 }
 
 /* The top bit of each byte that holds @tag. The lowest is right; others may be @tag ^ 1. */
@@ -123,7 +115,9 @@ static inline u64 kcache_bucket_match(const struct kcache_bucket *bucket, u8 tag
 static inline struct kcache_entry *kcache_bucket_entry(const struct kcache_bucket *bucket,
 						       unsigned int i)
 {
-	u64 handle = (u64)READ_ONCE(bucket->high[i]) << 32 | READ_ONCE(bucket->low[i]);
+	/* One load, which starts two bytes early. */
+	const void *word = (void *)bucket->handles + (size_t)i * KCACHE_HANDLE_BYTES - sizeof(u16);
+	u64 handle = data_race(get_unaligned_le64(word)) >> 16;
 
 	return phys_to_virt(handle * KCACHE_SLOT_ALIGN);
 }
@@ -205,21 +199,21 @@ kcache_segment_find(struct kcache_segment *seg, const struct kcache_key *key,
 			unsigned int i = __ffs64(match) / BITS_PER_BYTE;
 			struct kcache_entry *entry = kcache_bucket_entry(bucket, i);
 
-			/* The two halves of the address may be those of different entries. */
+			/* The address may be made of parts of two. */
 			if (seq && read_seqcount_retry(&seg->seq, *seq))
 				return NULL;
 			if (seq)
 				kcache_debug_yield();
 			*shape = READ_ONCE(entry->shape);
 			if (likely(kcache_shape_key_len(*shape) == key->len &&
-				   !data_race(memcmp(entry->data, key->bytes, key->len)))) {
+				   data_race(kcache_key_is(key, entry->data)))) {
 				*slot = b * KCACHE_BUCKET_SLOTS + i;
 				return entry;
 			}
 		}
 		if (!READ_ONCE(bucket->overflow))
 			break;
-		b = kcache_next_bucket(b);
+		b = kcache_next_bucket(b, key->hash);
 	} while (b != home);
 	return NULL;
 }
@@ -246,15 +240,28 @@ static __always_inline unsigned int kcache_segment_next(struct kcache_segment *s
 	return KCACHE_SLOTS;
 }
 
+/*
+ * Move @slot on to the next entry of a sample, round the end of the segment,
+ * which must have one. Neighbours have nothing in common but some bits of a keyed
+ * hash, so a run of them is as good as that many draws.
+ */
+static __always_inline struct kcache_entry *kcache_segment_sample(struct kcache_segment *seg,
+								  unsigned int *slot, bool timed)
+{
+	*slot = kcache_segment_next(seg, *slot + 1, timed);
+	if (unlikely(*slot == KCACHE_SLOTS))
+		*slot = kcache_segment_next(seg, 0, timed);
+	return kcache_bucket_entry(kcache_slot_bucket(seg, *slot), *slot % KCACHE_BUCKET_SLOTS);
+}
+
 #define kcache_for_each_slot(slot, seg)						\
 	for ((slot) = 0;							\
 	     ((slot) = kcache_segment_next(seg, slot, false)) < KCACHE_SLOTS;	\
 	     (slot)++)
 
-/* Whether the entry in @slot could have overflowed from another bucket. */
-static inline bool kcache_slot_may_be_displaced(struct kcache_segment *seg, unsigned int slot)
+static inline bool kcache_slot_is_displaced(struct kcache_segment *seg, unsigned int slot)
 {
-	return seg->buckets[(slot / KCACHE_BUCKET_SLOTS ?: KCACHE_BUCKETS) - 1].overflow;
+	return kcache_slot_bucket(seg, slot)->displaced & BIT(slot % KCACHE_BUCKET_SLOTS);
 }
 
 void kcache_segment_init(struct kcache_segment *seg);
@@ -262,6 +269,6 @@ void kcache_segment_point(struct kcache_segment *seg, unsigned int slot,
 			  struct kcache_entry *entry);
 unsigned int kcache_segment_insert(struct kcache_segment *seg, u64 hash,
 				   struct kcache_entry *entry);
-void kcache_segment_remove(struct kcache_segment *seg, unsigned int slot, unsigned int home);
+void kcache_segment_remove(struct kcache_segment *seg, unsigned int slot, u64 hash);
 
 #endif /* _KCACHE_SEGMENT_H */

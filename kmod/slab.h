@@ -113,6 +113,16 @@ static inline bool kcache_class_is_sparse(unsigned int class, unsigned long free
 	return 2 * free_slots >= 3 * kcache_classes[class].slots;
 }
 
+static inline bool kcache_slabs_are_sparse(const struct kcache_slabs *slabs)
+{
+	unsigned long any = 0;
+	unsigned int i;
+
+	for (i = 0; i < ARRAY_SIZE(slabs->sparse); i++)
+		any |= READ_ONCE(slabs->sparse[i]);
+	return any;
+}
+
 /* The memory that an entry takes, its blob included. */
 static inline size_t kcache_entry_footprint(struct kcache_entry *entry)
 {

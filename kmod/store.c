@@ -2,7 +2,6 @@
 /* Putting an entry into a table. Only kcache_store_make_room() sleeps. */
 
 #include "lease.h"
-#include "rank.h"
 #include "store.h"
 
 /* How full a segment may get when there is no memory to split it. The rest is for renames. */
@@ -39,7 +38,7 @@ struct kcache_entry *kcache_store_slot(struct kcache_request *req, struct kcache
 	if (req->room.slot && req->room.class == class)
 		swap(slot, req->room.slot);
 	else if (likely(!kcache_over_limit(req->cache)))
-		slot = kcache_slot_alloc(req->cache, class);
+		slot = kcache_slot_alloc(req->cache, class) ?: kcache_room_slot_now(&req->room, place, class);
 	req->lack = KCACHE_LACK_SLOT + class;
 	return slot;
 }
@@ -120,8 +119,9 @@ void kcache_store_nothing(struct kcache_request *req, struct kcache_place *place
 		kcache_lease_void(req->cache, &req->key);
 }
 
-/* Give the request's key the contents of @draft, or return -EAGAIN for want of memory. */
-int kcache_store(struct kcache_request *req, struct kcache_place *place, struct kcache_draft *draft)
+/* kcache_store() for all but a small value that replaces one of its length. */
+int kcache_store_anew(struct kcache_request *req, struct kcache_place *place,
+		      struct kcache_draft *draft)
 {
 	struct kcache_entry *slot;
 	int err;

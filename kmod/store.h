@@ -4,6 +4,7 @@
 #define _KCACHE_STORE_H
 
 #include "deadline.h"
+#include "rank.h"
 #include "replica.h"
 #include "value.h"
 
@@ -28,10 +29,47 @@ struct kcache_entry *kcache_store_slot(struct kcache_request *req, struct kcache
 				       unsigned int class);
 void kcache_store_commit(struct kcache_place *place, const struct kcache_key *key,
 			 struct kcache_draft *draft, struct kcache_entry *slot);
-int kcache_store(struct kcache_request *req, struct kcache_place *place,
-		 struct kcache_draft *draft);
+int kcache_store_anew(struct kcache_request *req, struct kcache_place *place,
+		      struct kcache_draft *draft);
 void kcache_store_nothing(struct kcache_request *req, struct kcache_place *place, bool lazy);
 int kcache_store_make_room(struct kcache_request *req, const struct kcache_key *key);
+
+/* Finish a change to the entry at hand that has left its shape as it was. */
+static __always_inline void kcache_store_renew(struct kcache_request *req,
+					       struct kcache_place *place, u64 deadline,
+					       enum kcache_cause cause)
+{
+	struct kcache_entry *entry = place->entry;
+	u64 old = kcache_entry_deadline(entry);
+	struct kcache *cache = req->cache;
+
+	kcache_entry_set_header(entry, entry->shape, kcache_new_version(cache), deadline);
+	WRITE_ONCE(entry->rank, kcache_rank_used(cache, READ_ONCE(entry->rank), false));
+	if (unlikely((old == KCACHE_NEVER) != (deadline == KCACHE_NEVER)))
+		kcache_table_count_timed(place->table, old == KCACHE_NEVER ? 1 : -1,
+					 kcache_entry_footprint(entry));
+	/* The index holds lower bounds, which a later deadline leaves true. */
+	if (deadline < old || (deadline != old && deadline == KCACHE_NEVER))
+		kcache_expires_update(cache, &place->table->expires, place->seg, place->slot, deadline);
+	kcache_place_changed(place, &req->key, cause);
+}
+
+/* Give the request's key the contents of @draft, or return -EAGAIN for want of memory. */
+static __always_inline int kcache_store(struct kcache_request *req, struct kcache_place *place,
+					struct kcache_draft *draft)
+{
+	struct kcache_entry *entry = place->entry;
+
+	if (!entry || draft->blob || draft->more || draft->head_len || draft->deadline == KCACHE_PAST ||
+	    (entry->shape & ~KCACHE_SHAPE_VERSION) != kcache_shape(req->key.len, draft->tail_len, false))
+		return kcache_store_anew(req, place, draft);
+
+	kcache_segment_change(place->seg);
+	memcpy(entry->data + req->key.len, draft->tail, draft->tail_len);
+	kcache_debug_delay();
+	kcache_store_renew(req, place, draft->deadline, KCACHE_CAUSE_SET);
+	return 0;
+}
 
 static inline void kcache_write_begin(struct kcache_request *req)
 {
@@ -52,6 +90,7 @@ typedef int kcache_apply_fn(struct kcache_request *req, struct kcache_place *pla
 /**
  * kcache_write - Change a key
  * @req: The request, after kcache_write_begin().
+ * @flags: The operation's flags.
  * @apply: Called with the key's place locked, and its live entry at hand if it
  *	has one. It tests the conditions and makes the change. If that needs
  *	memory it changes nothing and returns -EAGAIN; it is called again once
@@ -60,10 +99,10 @@ typedef int kcache_apply_fn(struct kcache_request *req, struct kcache_place *pla
  *
  * Return: The operation's result.
  */
-static __always_inline int kcache_write(struct kcache_request *req, kcache_apply_fn *apply,
-					struct kcache_draft *draft)
+static __always_inline int kcache_write(struct kcache_request *req, u32 flags,
+					kcache_apply_fn *apply, struct kcache_draft *draft)
 {
-	bool returns_value = unlikely(req->op->flags & KCACHE_F_GET);
+	bool returns_value = unlikely(flags & KCACHE_F_GET);
 	int err = returns_value ? kcache_value_prepare(req) : 0;
 	struct kcache_place place;
 
@@ -79,7 +118,7 @@ static __always_inline int kcache_write(struct kcache_request *req, kcache_apply
 				err = apply(req, &place, draft);
 			if (err == -EAGAIN)
 				kcache_room_keep(&req->room, place.entry);
-			kcache_reply_entry(req, place.entry);
+			kcache_reply_entry(req, flags, place.entry);
 		}
 		kcache_place_unlock(&place);
 		if (likely(err != -EAGAIN))
@@ -92,7 +131,7 @@ static __always_inline int kcache_write(struct kcache_request *req, kcache_apply
 	kcache_room_release(&req->room);
 
 	if (returns_value && (!err || kcache_is_unmet(err))) {
-		kcache_count_lookup(req, req->op->reply.size >= 0);
+		kcache_count_lookup(req, flags, req->op->reply.size >= 0);
 		return min(kcache_value_deliver(req), 0) ?: err;
 	}
 	if (returns_value)

@@ -145,7 +145,7 @@ static void move_entry(struct kcache_segment *from, unsigned int slot, struct kc
 	struct kcache_entry *entry = kcache_segment_entry(from, slot);
 
 	kcache_expires_unmark(from, slot);
-	kcache_segment_remove(from, slot, kcache_hash_bucket(hash));
+	kcache_segment_remove(from, slot, hash);
 	slot = kcache_segment_insert(to, hash, entry);
 	kcache_expires_mark(to, slot, kcache_entry_deadline(entry));
 }
@@ -185,7 +185,7 @@ void kcache_table_split(struct kcache *cache, struct kcache_table *table,
 
 		if (kcache_hash_position(hash) & bit)
 			move_entry(seg, slot, upper, hash);
-		else if (kcache_hash_bucket(hash) != slot / KCACHE_BUCKET_SLOTS)
+		else if (kcache_slot_is_displaced(seg, slot))
 			move_entry(seg, slot, seg, hash);	/* there is room nearer home now */
 	}
 	kcache_expires_refresh(cache, &table->expires, upper);

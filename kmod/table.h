@@ -81,15 +81,19 @@ static __always_inline struct kcache_segment *kcache_table_lock(struct kcache_ta
 	}
 }
 
+static inline void kcache_table_count_timed(struct kcache_table *table, long sign, long bytes)
+{
+	this_cpu_add(table->census->timed_keys, sign);
+	this_cpu_add(table->census->timed_bytes, sign * bytes);
+}
+
 /* Add an entry to the census (@sign is 1) or take it out (-1). */
 static inline void kcache_table_count(struct kcache_table *table, long sign, long bytes, bool timed)
 {
 	this_cpu_add(table->census->keys, sign);
 	this_cpu_add(table->census->bytes, sign * bytes);
-	if (timed) {
-		this_cpu_add(table->census->timed_keys, sign);
-		this_cpu_add(table->census->timed_bytes, sign * bytes);
-	}
+	if (timed)
+		kcache_table_count_timed(table, sign, bytes);
 }
 
 static inline bool kcache_split_needs_node(const struct kcache_segment *seg)

@@ -2,22 +2,12 @@
 /* Expire and persist. Neither takes any memory. */
 
 #include "counter.h"
-#include "rank.h"
 #include "store.h"
 
 static void set_deadline(struct kcache_request *req, struct kcache_place *place, u64 deadline)
 {
-	struct kcache_entry *entry = place->entry;
-	size_t footprint = kcache_entry_footprint(entry);
-	struct kcache *cache = req->cache;
-
 	kcache_segment_change(place->seg);
-	kcache_table_count(place->table, -1, footprint, kcache_entry_deadline(entry) != KCACHE_NEVER);
-	kcache_entry_set_header(entry, entry->shape, kcache_new_version(cache), deadline);
-	WRITE_ONCE(entry->rank, kcache_rank_used(cache, READ_ONCE(entry->rank), false));
-	kcache_table_count(place->table, 1, footprint, deadline != KCACHE_NEVER);
-	kcache_expires_update(cache, &place->table->expires, place->seg, place->slot, deadline);
-	kcache_place_changed(place, &req->key, KCACHE_CAUSE_TTL);
+	kcache_store_renew(req, place, deadline, KCACHE_CAUSE_TTL);
 }
 
 static int apply_expire(struct kcache_request *req, struct kcache_place *place,
@@ -48,7 +38,7 @@ static int apply_expire(struct kcache_request *req, struct kcache_place *place,
 int kcache_expire(struct kcache_request *req)
 {
 	kcache_write_begin(req);
-	return kcache_write(req, apply_expire, NULL);
+	return kcache_write(req, req->op->flags, apply_expire, NULL);
 }
 
 static int apply_persist(struct kcache_request *req, struct kcache_place *place,
@@ -65,5 +55,5 @@ static int apply_persist(struct kcache_request *req, struct kcache_place *place,
 int kcache_persist(struct kcache_request *req)
 {
 	kcache_write_begin(req);
-	return kcache_write(req, apply_persist, NULL);
+	return kcache_write(req, req->op->flags, apply_persist, NULL);
 }

@@ -99,7 +99,7 @@ int kcache_value_capture(struct kcache_request *req, struct kcache_entry *entry)
 	req->op->reply.size = entry ? kcache_entry_value_len(entry) : -1;
 	if (!entry)
 		return 0;
-	err = kcache_value_window(req->op, req->op->reply.size, &start, &len);
+	err = kcache_value_window(req->op, req->op->flags, req->op->reply.size, &start, &len);
 	if (err)
 		return err;
 

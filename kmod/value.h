@@ -25,10 +25,10 @@ struct kcache_draft {
 };
 
 /* Which bytes of a value of @size the operation returns. */
-static __always_inline int kcache_value_window(const struct kcache_op *op, u32 size, u32 *start,
-					       u32 *len)
+static __always_inline int kcache_value_window(const struct kcache_op *op, u32 flags, u32 size,
+					       u32 *start, u32 *len)
 {
-	if (likely(!(op->flags & KCACHE_F_RANGE))) {
+	if (likely(!(flags & KCACHE_F_RANGE))) {
 		*start = 0;
 		*len = size;
 		return size > op->buf_len ? -ENOBUFS : 0;

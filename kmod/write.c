@@ -4,8 +4,6 @@
 #include "lease.h"
 #include "store.h"
 
-#define CONDITIONS	(KCACHE_F_NX | KCACHE_F_XX | KCACHE_F_IF_VERSION | KCACHE_F_LEASE)
-
 static int test_conditions(struct kcache_request *req, struct kcache_entry *entry)
 {
 	const struct kcache_op *op = req->op;
@@ -21,18 +19,25 @@ static int test_conditions(struct kcache_request *req, struct kcache_entry *entr
 	return 0;
 }
 
-static __always_inline int apply_set(struct kcache_request *req, struct kcache_place *place,
-				     struct kcache_draft *draft)
+static int apply_set(struct kcache_request *req, struct kcache_place *place,
+		     struct kcache_draft *draft)
 {
 	u32 flags = req->op->flags;
-	int err = unlikely(flags & CONDITIONS) ? test_conditions(req, place->entry) : 0;
+	int err = test_conditions(req, place->entry);
 
 	if (err)
 		return err;
-	if (unlikely(flags & KCACHE_F_KEEP_TTL) && place->entry)
+	if (flags & KCACHE_F_KEEP_TTL && place->entry)
 		draft->deadline = kcache_entry_deadline(place->entry);
 	else	/* A set that must be the first is how locks are taken, and theirs is exact. */
 		draft->deadline = kcache_deadline(req, !(flags & KCACHE_F_NX));
+	return kcache_store(req, place, draft);
+}
+
+static __always_inline int apply_plain_set(struct kcache_request *req, struct kcache_place *place,
+					   struct kcache_draft *draft)
+{
+	draft->deadline = kcache_deadline(req, true);
 	return kcache_store(req, place, draft);
 }
 
@@ -59,16 +64,16 @@ static int rehearse_set(struct kcache_request *req, struct kcache_place *place,
 static noinline int set_large(struct kcache_request *req)
 {
 	struct kcache_draft draft = {};
-	int err = kcache_write(req, rehearse_set, &draft);
+	int err = kcache_write(req, req->op->flags, rehearse_set, &draft);
 
 	if (err != LOAD_FIRST)
 		return err;
-	err = kcache_value_load(req, NULL, 0, &draft) ?: kcache_write(req, apply_set, &draft);
+	err = kcache_value_load(req, NULL, 0, &draft) ?: kcache_write(req, req->op->flags, apply_set, &draft);
 	kcache_blob_put(req->cache, draft.more);
 	return err;
 }
 
-int kcache_set(struct kcache_request *req)
+static __always_inline int set(struct kcache_request *req, u32 flags, kcache_apply_fn *apply)
 {
 	struct kcache_draft draft = { .tail_len = req->op->value_len };
 
@@ -78,7 +83,18 @@ int kcache_set(struct kcache_request *req)
 	draft.tail = kcache_buffer_fill(&req->in_buffer, req->op->value, draft.tail_len);
 	if (IS_ERR(draft.tail))
 		return PTR_ERR(draft.tail);
-	return kcache_write(req, apply_set, &draft);
+	return kcache_write(req, flags, apply, &draft);
+}
+
+int kcache_set(struct kcache_request *req)
+{
+	return set(req, req->op->flags, apply_set);
+}
+
+/* For a set without flags. */
+int kcache_set_plain(struct kcache_request *req)
+{
+	return set(req, 0, apply_plain_set);
 }
 
 /*
@@ -135,14 +151,14 @@ static int append_once(struct kcache_request *req)
 		if (IS_ERR(new.tail))
 			return PTR_ERR(new.tail);
 	}
-	err = kcache_write(req, apply_append, &new);
+	err = kcache_write(req, req->op->flags, apply_append, &new);
 	if (err != LOAD_FIRST)
 		return err;
 	if (!new.head && new.head_len)
 		return kcache_buffer_grow(&req->out_buffer) ? LOAD_FIRST : -ENOMEM;
 
 	err = kcache_value_load(req, new.head, new.head_len, &new) ?:
-	      kcache_write(req, apply_append, &new);
+	      kcache_write(req, req->op->flags, apply_append, &new);
 	kcache_blob_put(req->cache, new.more);
 	return err;
 }
@@ -173,5 +189,5 @@ static int apply_del(struct kcache_request *req, struct kcache_place *place,
 int kcache_del(struct kcache_request *req)
 {
 	kcache_write_begin(req);
-	return kcache_write(req, apply_del, NULL);
+	return kcache_write(req, req->op->flags, apply_del, NULL);
 }

@@ -269,7 +269,9 @@ void kcache_adaptive_maintain(struct kcache *cache)
 	if (model && pages <= 2 * model->ghosts->nr_pages && model->ghosts->nr_pages <= 2 * pages)
 		return;
 	fresh = model_alloc(cache, pages);
-	if (fresh && model)
+	if (!fresh)
+		WRITE_ONCE(cache->wants_model, false);	/* until the next eviction */
+	else if (model)
 		data_race(*fresh->lessons = *model->lessons);
 	model_replace(cache, fresh);
 }

@@ -40,6 +40,17 @@ size_t kcache_blob_footprint(size_t len)
 	return footprint;
 }
 
+static void extent_init(struct kcache_blob *blob, unsigned int order, size_t len)
+{
+	blob->next = NULL;
+	blob->extent_len = min(len, extent_room(order));
+	blob->order = order;
+	refcount_set(&blob->refs, 1);
+	blob->len = blob->extent_len;
+	blob->footprint = PAGE_SIZE << order;
+	blob->last = blob;
+}
+
 /*
  * Allocate one extent, of @order or less, for as many of @len bytes as it holds.
  * The caller has charged for @order; what is not used of that is given back.
@@ -52,18 +63,23 @@ struct kcache_blob *kcache_blob_alloc(struct kcache *cache, unsigned int order, 
 	while (!(blob = kcache_pages_alloc(order, order ? KCACHE_GFP_IF_HANDY : KCACHE_GFP)) && order)
 		order--;
 	if (blob) {
-		blob->next = NULL;
-		blob->extent_len = min(len, extent_room(order));
-		blob->order = order;
-		refcount_set(&blob->refs, 1);
-		blob->len = blob->extent_len;
-		blob->footprint = PAGE_SIZE << order;
-		blob->last = blob;
+		extent_init(blob, order, len);
 		unused -= blob->footprint;
 	}
 	if (unused)
 		kcache_uncharge(cache, unused);
 	return blob;
+}
+
+/* Make the first extent of a dead blob a new one, for @len bytes. Returns the rest, fit to be freed. */
+struct kcache_blob *kcache_blob_split(struct kcache_blob *blob, size_t len)
+{
+	struct kcache_blob *rest = blob->next;
+
+	if (rest)
+		rest->footprint = blob->footprint - (PAGE_SIZE << blob->order);
+	extent_init(blob, blob->order, len);
+	return rest;
 }
 
 /* Hand the extents of @more to @blob, which may be NULL. Returns the whole. */

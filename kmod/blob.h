@@ -42,6 +42,7 @@ struct kcache_blob {
 unsigned int kcache_blob_order(size_t len);
 size_t kcache_blob_footprint(size_t len);
 struct kcache_blob *kcache_blob_alloc(struct kcache *cache, unsigned int order, size_t len);
+struct kcache_blob *kcache_blob_split(struct kcache_blob *blob, size_t len);
 struct kcache_blob *kcache_blob_join(struct kcache_blob *blob, struct kcache_blob *more);
 int kcache_blob_copy_to_user(const struct kcache_blob *blob, size_t offset, u8 __user *to,
 			     size_t len);

@@ -59,7 +59,7 @@ struct kcache *kcache_alloc(const char *name)
 	if (!cache)
 		return ERR_PTR(-ENOMEM);
 	strscpy(cache->name, name, sizeof(cache->name));
-	get_random_bytes(&cache->hash_key, sizeof(cache->hash_key));
+	kcache_secret_init(&cache->secret);
 	cache->created = kcache_now();
 	cache->run_id = get_random_u64() | 1;
 	spin_lock_init(&cache->lock);
@@ -99,6 +99,13 @@ free_cache:
 	return ERR_PTR(err);
 }
 
+static void free_leftovers(struct kcache *cache)
+{
+	while (kcache_lazyfree_step(cache))
+		;
+	kcache_drain(cache);
+}
+
 /* Fail all clients from now on, and free the keys without waiting for them to leave. */
 void kcache_kill(struct kcache *cache)
 {
@@ -110,26 +117,25 @@ void kcache_kill(struct kcache *cache)
 
 	/* Works that start from here on do nothing, and so queue nothing. */
 	flush_work(&cache->cycle.work);
-	flush_work(&cache->lazyfree.work);
+	flush_delayed_work(&cache->lazyfree.work);
 	cancel_delayed_work_sync(&cache->tidy_work);
 	kcache_shrinker_exit(cache);
 
-	kcache_flush(cache, KCACHE_ALL_DATABASES, false);
+	kcache_flush(cache, NULL, KCACHE_ALL_DATABASES, true);
+	free_leftovers(cache);
 }
 
 /* After kcache_kill(), once the last client has gone. */
 void kcache_free(struct kcache *cache)
 {
-	while (kcache_lazyfree_step(cache))
-		;
-	kcache_drain(cache);
+	free_leftovers(cache);
 	kcache_adaptive_exit(cache);
 	kcache_vector_free(cache, cache->stamps);
 	kcache_slabs_exit(cache);
 
 	hrtimer_cancel(&cache->cycle.timer);
 	cancel_work_sync(&cache->cycle.work);
-	cancel_work_sync(&cache->lazyfree.work);
+	cancel_delayed_work_sync(&cache->lazyfree.work);
 	cancel_delayed_work_sync(&cache->tidy_work);
 
 	free_percpu(cache->cpu);

@@ -79,7 +79,7 @@ struct kcache_owner {
 
 struct kcache {
 	/* Read by every operation, and seldom written. */
-	siphash_key_t hash_key;
+	struct kcache_secret secret;
 	unsigned long state;			/* enum kcache_state bits, under @lock */
 	struct kcache_cpu __percpu *cpu;
 	struct kcache_model __rcu *model;	/* replaced by the tidy work alone */
@@ -171,6 +171,19 @@ static inline size_t kcache_limit(const struct kcache *cache)
 	return kcache_setting(cache, KCACHE_MAXMEMORY) ?: LONG_MAX;
 }
 
+/*
+ * A cache that evicts is always full, and a read-only client may evict nothing.
+ * So writers leave a little headroom, for its subscription and the stamps.
+ */
+static inline size_t kcache_write_limit(const struct kcache *cache)
+{
+	size_t limit = kcache_limit(cache);
+
+	if (kcache_policy(cache)->victims == KCACHE_VICTIMS_NONE)
+		return limit;
+	return limit - min_t(size_t, limit / 128, SZ_512K);
+}
+
 static inline size_t kcache_used(const struct kcache *cache)
 {
 	return atomic_long_read(&cache->memory.used);
@@ -216,7 +229,7 @@ static inline struct kcache_table *kcache_table(const struct kcache *cache, unsi
 
 static inline u64 kcache_hash(const struct kcache *cache, const u8 *key, size_t len)
 {
-	return kcache_siphash(key, len, &cache->hash_key);
+	return kcache_siphash(key, len, &cache->secret);
 }
 
 /* For sampling, which needs no secrecy and cannot afford get_random_u32(): a mixed counter. */

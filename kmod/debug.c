@@ -94,8 +94,7 @@ static void check_entry(struct tally *tally, struct kcache_place *place, u16 *ov
 
 	expect(tally, !kcache_entry_is_free(entry) && kcache_entry_version(entry));
 	expect(tally, kcache_entry_is_sealed(entry) && slab->class == class);
-	expect(tally, lower_32_bits(key.hash) == hsiphash(key.bytes, key.len,
-							  (hsiphash_key_t *)&place->cache->hash_key));
+	expect(tally, lower_32_bits(key.hash) == hsiphash(key.bytes, key.len, &place->cache->secret.key));
 	expect(tally, kcache_segment_covers(place->seg, kcache_hash_position(key.hash)));
 	expect(tally, kcache_place_find(place, &key) == entry && place->slot == slot);
 	expect(tally, !!(bucket->timed & BIT(slot % KCACHE_BUCKET_SLOTS)) == (deadline != KCACHE_NEVER));

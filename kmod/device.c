@@ -75,7 +75,7 @@ static int device_mmap(struct file *file, struct vm_area_struct *vma)
 
 	if (kcache_is(client->cache, KCACHE_DEAD))
 		return -ENODEV;
-	return kcache_stamps_mmap(client->cache, vma);
+	return kcache_stamps_mmap(client, vma);
 }
 
 const struct file_operations kcache_fops = {

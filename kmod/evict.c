@@ -85,7 +85,7 @@ static __always_inline u64 score(struct hunt *hunt, enum kcache_ranking ranking,
 	case KCACHE_BY_DENSITY:
 		return kcache_adaptive_score(hunt->model, rank, hunt->clock, footprint, entry);
 	default:
-		return recency;
+		return (u64)recency << 8 | kcache_rank_count(rank);
 	}
 }
 

@@ -7,8 +7,9 @@
 #include "feed.h"
 #include "room.h"
 
-/* All rings together get this part of the limit, so that mere readers cannot empty a cache. */
+/* All rings together get this part of the limit, so that subscribers cannot empty a cache. */
 #define RINGS_SHARE	8
+#define RING_LEAST	max_t(int, KCACHE_RING_MIN, PAGE_SIZE)
 
 /**
  * struct kcache_subscriber - A subscription
@@ -124,7 +125,7 @@ void kcache_feed_hang_up(struct kcache *cache)
 static int book(struct kcache *cache, size_t wanted)
 {
 	size_t share = kcache_memory_ceiling(cache) / RINGS_SHARE;
-	size_t least = max_t(size_t, KCACHE_RING_MIN, PAGE_SIZE);
+	size_t least = RING_LEAST;
 	int size = -EUSERS;
 
 	spin_lock(&cache->lock);
@@ -177,25 +178,17 @@ static void subscriber_free(struct kcache *cache, struct kcache_subscriber *sub)
 	kcache_object_free(cache, sub, struct_size(sub, prefix, sub->prefix_len));
 }
 
-/* @wish has been checked, but its prefix is still in user space. Returns the ring's size. */
-int kcache_feed_subscribe(struct kcache_client *client, const struct kcache_subscription *wish)
+static int subscribe(struct kcache_client *client, const struct kcache_subscription *wish, int size)
 {
-	struct kcache_room room = KCACHE_ROOM(client->cache);
+	struct kcache_room room = kcache_room_for(client);
 	struct kcache *cache = client->cache;
 	struct kcache_subscriber *sub;
 	struct kcache_vector *ring;
-	int size, err;
-
-	if (subscriber_of(client))
-		return -EBUSY;
-	size = book(cache, wish->ring_size ?: KCACHE_RING_DEFAULT);
-	if (size < 0)
-		return size;
+	int err;
 
 	sub = kcache_room_zalloc(&room, struct_size(sub, prefix, wish->prefix_len));
-	err = PTR_ERR_OR_ZERO(sub);
-	if (err)
-		goto unbook;
+	if (IS_ERR(sub))
+		return PTR_ERR(sub);
 	sub->client = client;
 	sub->size = size;
 	sub->causes = wish->causes;
@@ -214,12 +207,33 @@ int kcache_feed_subscribe(struct kcache_client *client, const struct kcache_subs
 	sub->ring = ring;
 	err = attach(client, sub);
 	if (!err)
-		return size;
+		return 0;
 free:
 	subscriber_free(cache, sub);
-unbook:
-	unbook(cache, size);
 	return err;
+}
+
+/* @wish has been checked, but its prefix is still in user space. Returns the ring's size. */
+int kcache_feed_subscribe(struct kcache_client *client, const struct kcache_subscription *wish)
+{
+	int size = wish->ring_size ?: KCACHE_RING_DEFAULT, err;
+
+	if (subscriber_of(client))
+		return -EBUSY;
+	for (;; size /= 2) {
+		size = book(client->cache, size);
+		if (size < 0)
+			return size;
+		err = subscribe(client, wish, size);
+		if (!err)
+			break;
+		unbook(client->cache, size);
+		if (err != -ENOSPC || size <= RING_LEAST)
+			return err;
+	}
+	/* Let the writers finish that have not seen the subscriber: it must miss no later change. */
+	synchronize_srcu_expedited(&kcache_srcu);
+	return size;
 }
 
 /* The file is being released. */

@@ -12,13 +12,12 @@
 #include "request.h"
 #include "stamps.h"
 
-/* Empty the databases in @dbs, all at once. Unless @lazy, return when the memory is free. */
-int kcache_flush(struct kcache *cache, unsigned long dbs, bool lazy)
+static void unhook(struct kcache *cache, unsigned long dbs, bool lazy)
 {
-	int idx = srcu_read_lock(&kcache_srcu), err;
 	struct kcache_key key = {};
 
-	spin_lock(&cache->lock);
+	lockdep_assert_held(&cache->lock);
+
 	kcache_stamps_suspend(cache);
 	kcache_leases_void(cache, dbs, NULL, 0);
 	for_each_set_bit(key.db, &dbs, KCACHE_DATABASES) {
@@ -32,11 +31,23 @@ int kcache_flush(struct kcache *cache, unsigned long dbs, bool lazy)
 	}
 	WRITE_ONCE(cache->databases, cache->databases & ~dbs);
 	kcache_stamps_resume(cache);
+}
+
+/* Empty the databases in @dbs, for @client if any. Unless @lazy, return when the memory is free. */
+int kcache_flush(struct kcache *cache, struct kcache_client *client, unsigned long dbs, bool lazy)
+{
+	int idx = srcu_read_lock(&kcache_srcu), err;
+
+	spin_lock(&cache->lock);
+	/* Again, under the lock that a change of role takes. */
+	err = client ? kcache_gate(client, true, false) : 0;
+	if (!err)
+		unhook(cache, dbs, lazy);
 	spin_unlock(&cache->lock);
 	srcu_read_unlock(&kcache_srcu, idx);
 
-	if (lazy)
-		return 0;
+	if (err || lazy)
+		return err;
 	err = kcache_lazyfree_wait(cache);
 	kcache_drain(cache);
 	return err;
@@ -46,6 +57,7 @@ int kcache_flush_op(struct kcache_request *req)
 {
 	u32 flags = req->op->flags;
 
-	return kcache_flush(req->cache, flags & KCACHE_F_ALL ? KCACHE_ALL_DATABASES : BIT(req->key.db),
+	return kcache_flush(req->cache, req->client,
+			    flags & KCACHE_F_ALL ? KCACHE_ALL_DATABASES : BIT(req->key.db),
 			    kcache_frees_lazily(req->client, flags));
 }

@@ -5,7 +5,8 @@
 #include <linux/types.h>
 
 struct kcache;
+struct kcache_client;
 
-int kcache_flush(struct kcache *cache, unsigned long dbs, bool lazy);
+int kcache_flush(struct kcache *cache, struct kcache_client *client, unsigned long dbs, bool lazy);
 
 #endif /* _KCACHE_FLUSH_H */

@@ -23,7 +23,14 @@ struct kcache_key {
 	u32 db;
 };
 
-u64 kcache_siphash(const u8 *bytes, size_t len, const siphash_key_t *secret);
+/* A cache's hash key, and the state in which it leaves the hash. Never shown to user space. */
+struct kcache_secret {
+	u64 state[4];
+	hsiphash_key_t key;
+};
+
+void kcache_secret_init(struct kcache_secret *secret);
+u64 kcache_siphash(const u8 *bytes, size_t len, const struct kcache_secret *secret);
 
 /* For a key of the usual length, calling memcmp() would take longer than comparing. */
 static __always_inline bool kcache_key_is(const struct kcache_key *key, const u8 *bytes)

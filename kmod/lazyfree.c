@@ -16,6 +16,12 @@
 /* With this many jobs waiting, clients free their own values. */
 #define BACKLOG_MAX	1024
 
+/* Not at once: the worker would take the CPU from the very client that it is there to spare. */
+static void kick(struct kcache_lazyfree *lazyfree)
+{
+	queue_delayed_work(kcache_wq, &lazyfree->work, 2);
+}
+
 static void add_pending(struct kcache *cache, long objects, long bytes)
 {
 	atomic_long_add(objects, &cache->lazyfree.pending_objects);
@@ -45,7 +51,7 @@ void kcache_blob_drop(struct kcache *cache, struct kcache_blob *blob, bool lazy,
 		atomic_inc(&lazyfree->jobs);
 		add_pending(cache, 1, blob->footprint);
 		llist_add(&blob->dead, &lazyfree->blobs);
-		queue_work(kcache_wq, &lazyfree->work);
+		kick(lazyfree);
 	} else {
 		atomic_inc(&lazyfree->in_callers);
 		blob->dead.next = *garbage;
@@ -89,7 +95,7 @@ void kcache_lazyfree_table(struct kcache *cache, struct kcache_table *table, boo
 	if (lazy) {
 		kcache_table_census(table, &table->pending);
 		add_pending(cache, table->pending.keys, table->pending.bytes);
-		queue_work(kcache_wq, &lazyfree->work);
+		kick(lazyfree);
 	}
 }
 
@@ -99,6 +105,36 @@ static void free_blob(struct kcache *cache, struct kcache_blob *blob)
 
 	kcache_blob_free(cache, blob);
 	end_pending(cache, 1, footprint);
+}
+
+/*
+ * Take an extent of at most @order from a queued blob, charge and all, for as
+ * many of @len bytes as it holds. A new one would have to be zeroed, which takes
+ * as long as filling it. Returns NULL if there is none to hand.
+ */
+struct kcache_blob *kcache_lazyfree_reuse(struct kcache *cache, unsigned int order, size_t len)
+{
+	struct kcache_lazyfree *lazyfree = &cache->lazyfree;
+	struct kcache_blob *blob, *rest;
+	struct llist_node *node;
+
+	if (llist_empty(&lazyfree->blobs) || kcache_over_limit(cache) || !mutex_trylock(&lazyfree->lock))
+		return NULL;
+	node = llist_del_first(&lazyfree->blobs);
+	blob = node ? llist_entry(node, struct kcache_blob, dead) : NULL;
+	if (blob && blob->order > order) {
+		llist_add(node, &lazyfree->blobs);
+		blob = NULL;
+	} else if (blob) {
+		rest = kcache_blob_split(blob, len);
+		end_pending(cache, !rest, blob->footprint);
+		if (rest)
+			llist_add(&rest->dead, &lazyfree->blobs);
+		else
+			atomic_dec(&lazyfree->jobs);
+	}
+	mutex_unlock(&lazyfree->lock);
+	return blob;
 }
 
 /* Free the next segment of a flushed table. Returns whether that was the last. */
@@ -207,7 +243,7 @@ int kcache_lazyfree_wait(struct kcache *cache)
 
 	while (READ_ONCE(lazyfree->tables_freed) < queued) {
 		if (fatal_signal_pending(current)) {
-			queue_work(kcache_wq, &lazyfree->work);
+			kick(lazyfree);
 			return -EINTR;
 		}
 		kcache_lazyfree_step(cache);
@@ -217,7 +253,7 @@ int kcache_lazyfree_wait(struct kcache *cache)
 
 static void lazyfree_work(struct work_struct *work)
 {
-	struct kcache *cache = container_of(work, struct kcache, lazyfree.work);
+	struct kcache *cache = container_of(work, struct kcache, lazyfree.work.work);
 
 	while (!kcache_is(cache, KCACHE_DEAD) && kcache_lazyfree_step(cache))
 		;
@@ -227,5 +263,5 @@ void kcache_lazyfree_init(struct kcache *cache)
 {
 	INIT_LIST_HEAD(&cache->lazyfree.tables);
 	mutex_init(&cache->lazyfree.lock);
-	INIT_WORK(&cache->lazyfree.work, lazyfree_work);
+	INIT_DELAYED_WORK(&cache->lazyfree.work, lazyfree_work);
 }

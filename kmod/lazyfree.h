@@ -33,7 +33,7 @@ struct kcache_lazyfree {
 	unsigned long tables_queued;
 	unsigned long tables_freed;
 	struct mutex lock; /* see above */
-	struct work_struct work;
+	struct delayed_work work;
 };
 
 void kcache_lazyfree_init(struct kcache *cache);
@@ -43,6 +43,7 @@ void kcache_garbage_free(struct kcache *cache, struct llist_node *garbage);
 void kcache_blob_put(struct kcache *cache, struct kcache_blob *blob);
 void kcache_lazyfree_table(struct kcache *cache, struct kcache_table *table, bool lazy);
 int kcache_lazyfree_wait(struct kcache *cache);
+struct kcache_blob *kcache_lazyfree_reuse(struct kcache *cache, unsigned int order, size_t len);
 bool kcache_lazyfree_step(struct kcache *cache);
 bool kcache_lazyfree_help(struct kcache *cache);
 

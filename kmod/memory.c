@@ -30,12 +30,12 @@ size_t kcache_memory_total_limit(void)
 	return total_limit;
 }
 
-/* The most that @cache could hold while the other caches keep what they have. */
+/* The most that writes could bring @cache to while the other caches keep what they have. */
 size_t kcache_memory_ceiling(const struct kcache *cache)
 {
 	long others = atomic_long_read(&total_used) - kcache_used(cache);
 
-	return min(kcache_limit(cache), total_limit - clamp_t(long, others, 0, total_limit));
+	return min(kcache_write_limit(cache), total_limit - clamp_t(long, others, 0, total_limit));
 }
 
 /* Returns the new sum, or 0 if that would pass @limit. */
@@ -79,21 +79,26 @@ void kcache_memory_exit(struct kcache *cache, size_t overhead)
 	WARN(kcache_used(cache), "kcache: %s leaked %zd bytes\n", cache->name, kcache_used(cache));
 }
 
-bool kcache_charge(struct kcache *cache, size_t bytes)
+static size_t charge_limit(const struct kcache *cache, bool use_headroom)
+{
+	return use_headroom ? kcache_limit(cache) : kcache_write_limit(cache);
+}
+
+bool kcache_charge(struct kcache *cache, size_t bytes, bool use_headroom)
 {
 	struct kcache_memory *memory = &cache->memory;
 	long used, peak;
 	int idx;
 
 	/* A full cache is asked on every write, and must answer without a store. */
-	if (kcache_used(cache) + bytes > kcache_limit(cache))
+	if (kcache_used(cache) + bytes > charge_limit(cache, use_headroom))
 		return false;
 	if (!add_within(&total_used, bytes, total_limit))
 		return false;
 
 	/* Setting a limit waits for a grace period, after which none uses the old one. */
 	idx = srcu_read_lock(&kcache_srcu);
-	used = add_within(&memory->used, bytes, kcache_limit(cache));
+	used = add_within(&memory->used, bytes, charge_limit(cache, use_headroom));
 	srcu_read_unlock(&kcache_srcu, idx);
 	if (!used) {
 		atomic_long_sub(bytes, &total_used);

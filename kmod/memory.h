@@ -31,6 +31,8 @@ struct kcache;
  * @peak: The most that @used has been.
  * @overhead: The part of @used that no eviction brings back.
  * @idle: The part that holds nothing and only awaits kcache_drain().
+ * @booked: What the large writes under way may come to take.
+ * @progress: When one of them last moved on, in jiffies.
  * @lock: Protects @reserve and @wanted.
  * @reserve: The part that is charged but not allocated. Frees fill it first.
  * @wanted: What @reserve is filled to.
@@ -40,6 +42,8 @@ struct kcache_memory {
 	atomic_long_t peak;
 	atomic_long_t overhead;
 	atomic_long_t idle;
+	atomic_long_t booked;
+	unsigned long progress;
 	spinlock_t lock; /* see above */
 	long reserve;
 	long wanted;
@@ -62,7 +66,7 @@ void kcache_memory_exit(struct kcache *cache, size_t overhead);
 size_t kcache_memory_total_limit(void);
 size_t kcache_memory_ceiling(const struct kcache *cache);
 
-bool kcache_charge(struct kcache *cache, size_t bytes);
+bool kcache_charge(struct kcache *cache, size_t bytes, bool use_headroom);
 void kcache_uncharge(struct kcache *cache, size_t bytes);
 void kcache_uncharge_overhead(struct kcache *cache, size_t bytes);
 void kcache_reserve_want(struct kcache *cache, long bytes);

@@ -32,7 +32,7 @@ static bool is_met(struct need *need)
 
 	if (need->slot_will_do && room->slot)
 		return true;
-	need->charged = kcache_charge(cache, need->bytes);
+	need->charged = kcache_charge(cache, need->bytes, room->gentle);
 	if (need->charged)
 		return true;
 
@@ -45,7 +45,10 @@ static bool is_met(struct need *need)
 		if (room->slot)
 			return true;
 	}
-	if (unlikely(over) && !need->queued && kcache_can_evict(cache)) {
+	/* Nor may what is evicted at the limit of all caches be taken by another. */
+	if (!need->queued && !room->gentle &&
+	    unlikely(over || kcache_used(cache) + need->bytes <= kcache_write_limit(cache)) &&
+	    kcache_can_evict(cache)) {
 		kcache_reserve_want(cache, need->bytes);
 		need->queued = true;
 	}
@@ -79,10 +82,11 @@ static bool recover(struct need *need)
 	       (kcache_slabs_are_sparse(&cache->slabs) && kcache_compact(cache, KCACHE_COMPACT_SPARSE));
 }
 
-static bool could_ever_fit(struct kcache *cache, size_t bytes, size_t limit)
+static bool may_evict_for(const struct kcache_room *room, size_t bytes, size_t limit)
 {
 	/* The page is the least that a table takes. */
-	return atomic_long_read(&cache->memory.overhead) + PAGE_SIZE + bytes <= limit;
+	return !room->gentle &&
+	       atomic_long_read(&room->cache->memory.overhead) + PAGE_SIZE + bytes <= limit;
 }
 
 static int reclaim(struct need *need)
@@ -103,7 +107,7 @@ static int reclaim(struct need *need)
 			return -ENODEV;
 		if (recovered) {
 			exhausted = false;
-		} else if (could_ever_fit(cache, need->bytes, kcache_limit(cache)) &&
+		} else if (may_evict_for(room, need->bytes, kcache_write_limit(cache)) &&
 			   kcache_evict(room)) {
 			if (need->slot_will_do && room->slot)
 				return 0;
@@ -135,7 +139,7 @@ int kcache_room_charge(struct kcache_room *room, size_t bytes)
 {
 	struct need need = { .room = room, .bytes = bytes };
 
-	return kcache_charge(room->cache, bytes) ? 0 : meet(&need);
+	return kcache_charge(room->cache, bytes, room->gentle) ? 0 : meet(&need);
 }
 
 int kcache_room_charge_overhead(struct kcache_room *room, size_t bytes)
@@ -155,7 +159,7 @@ int kcache_room_slot(struct kcache_room *room, unsigned int class)
 
 	kcache_room_release(room);
 	room->class = class;
-	need.charged = kcache_charge(room->cache, need.bytes);
+	need.charged = kcache_charge(room->cache, need.bytes, room->gentle);
 	err = need.charged ? 0 : meet(&need);
 	if (!need.charged)
 		return err;
@@ -177,9 +181,10 @@ struct kcache_entry *kcache_room_slot_now(struct kcache_room *room, struct kcach
 {
 	u64 deadline = READ_ONCE(place->table->expires.earliest);
 	struct kcache *cache = room->cache;
+	size_t bytes = kcache_slab_size(class), limit = kcache_write_limit(cache);
 	struct kcache_entry *slot = NULL;
 
-	if (kcache_used(cache) + kcache_slab_size(class) <= kcache_limit(cache))
+	if (kcache_used(cache) + bytes <= limit)
 		return NULL;
 	if (READ_ONCE(cache->slabs.nr_arenas) > 1)
 		slot = kcache_slot_alloc_any(cache, class, true);
@@ -187,9 +192,9 @@ struct kcache_entry *kcache_room_slot_now(struct kcache_room *room, struct kcach
 	    kcache_lazyfree_busy(&cache->lazyfree) || atomic_long_read_acquire(&cache->memory.idle) ||
 	    kcache_slabs_are_sparse(&cache->slabs) ||
 	    (deadline != KCACHE_NEVER && deadline < kcache_now()) ||
-	    !could_ever_fit(cache, kcache_slab_size(class), kcache_limit(cache)) ||
+	    !may_evict_for(room, bytes, limit) ||
 	    /* Again, since what was on its way may just have arrived. */
-	    kcache_used(cache) + kcache_slab_size(class) <= kcache_limit(cache))
+	    kcache_used(cache) + bytes <= limit)
 		return slot;
 
 	kcache_room_keep(room, place->entry);
@@ -312,28 +317,4 @@ int kcache_room_split(struct kcache_room *room, const struct kcache_key *key, bo
 		kcache_pages_free(cache, upper, 0);
 	}
 	return 0;
-}
-
-/*
- * Refuse a large write at once, before it evicts anything, if its @bytes cannot
- * fit beside its old value and the keys that may not go.
- */
-int kcache_room_check(struct kcache_room *room, size_t bytes)
-{
-	struct kcache *cache = room->cache;
-	size_t ceiling = kcache_memory_ceiling(cache), kept = room->kept;
-	struct kcache_census census;
-
-	if (kcache_used(cache) + bytes <= ceiling)
-		return 0;
-	if (!could_ever_fit(cache, bytes, kcache_limit(cache)) || bytes > kcache_memory_total_limit())
-		return -EFBIG;
-
-	if (kcache_policy(cache)->victims != KCACHE_VICTIMS_ALL) {
-		census = kcache_census(cache);
-		/* Keys with a TTL may be dead, whatever the policy. The others have table slots too. */
-		kept = max_t(long, kept, census.bytes - census.timed_bytes +
-				   (census.keys - census.timed_keys) * (PAGE_SIZE / KCACHE_SLOTS));
-	}
-	return could_ever_fit(cache, bytes + kept, ceiling) ? 0 : -ENOSPC;
 }

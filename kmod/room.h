@@ -13,25 +13,38 @@
  *	value of a write that may yet be refused.
  * @keep_too: That of the key that a rename would replace.
  * @kept: The memory that @keep holds.
+ * @booked: What it has booked for a large value.
  * @slot: A slot that has been got for it. Nothing may fault while it holds one.
  * @class: The class of @slot, or that of the slot it is looking for.
  * @cause: The counter for what it evicts.
  * @urgent: It may use the reserve.
+ * @gentle: It may evict nothing, and so may use the headroom.
  */
 struct kcache_room {
 	struct kcache *cache;
 	u64 keep;
 	u64 keep_too;
 	size_t kept;
+	size_t booked;
 	struct kcache_entry *slot;
 	u8 class;
 	u8 cause;
 	bool urgent;
+	bool gentle;
 };
 
 #define KCACHE_ROOM(_cache)								\
 	((struct kcache_room){ .cache = (_cache), .class = KCACHE_NO_CLASS,		\
 			       .cause = KCACHE_EVICTED_WRITE })
+
+/* For what a client needs besides keys. A read-only one changes none, not even by eviction. */
+static inline struct kcache_room kcache_room_for(const struct kcache_client *client)
+{
+	struct kcache_room room = KCACHE_ROOM(client->cache);
+
+	room.gentle = !client->writable;
+	return room;
+}
 
 /* All of these may sleep and evict. Their errors are ENOSPC, ENOMEM, EINTR and ENODEV. */
 int kcache_room_charge(struct kcache_room *room, size_t bytes);
@@ -41,7 +54,6 @@ void *kcache_room_zalloc(struct kcache_room *room, size_t size);
 struct kcache_vector *kcache_room_vector(struct kcache_room *room, unsigned int nr_pages);
 int kcache_room_table(struct kcache_room *room, unsigned int db);
 int kcache_room_split(struct kcache_room *room, const struct kcache_key *key, bool needs_node);
-int kcache_room_check(struct kcache_room *room, size_t bytes);
 
 /* Spare @entry, which may be NULL, from now on. */
 static inline void kcache_room_keep(struct kcache_room *room, struct kcache_entry *entry)

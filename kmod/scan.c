@@ -132,6 +132,9 @@ int kcache_scan(struct kcache_request *req)
 			return -EINTR;
 	} while (walk.cursor && walk.budget && op->reply.size <= (s32)(size - used));
 
+	/* A walk of a cache that is being destroyed would seem to have come to its end. */
+	if (kcache_is(req->cache, KCACHE_DEAD))
+		return -ENODEV;
 	if (!used && op->reply.size >= 0)
 		return -ENOBUFS;
 	op->reply.size = -1;
@@ -141,7 +144,7 @@ int kcache_scan(struct kcache_request *req)
 
 static bool delete_key(struct walk *walk, struct kcache_place *place)
 {
-	if (walk->len++ == DELETE_ROUND)
+	if (walk->len++ == DELETE_ROUND || kcache_gate(walk->req->client, true, false))
 		return false;
 	kcache_place_remove(place, NULL, KCACHE_CAUSE_DEL,
 			    kcache_frees_lazily(walk->req->client, KCACHE_F_ASYNC));

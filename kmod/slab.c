@@ -120,7 +120,7 @@ void kcache_slabs_resize(struct kcache *cache)
 
 	want = clamp_t(size_t, kcache_used(cache) / ARENA_BYTES + 1, 1,
 		       min_t(size_t, num_online_cpus(), KCACHE_ARENAS_MAX));
-	while (slabs->nr_arenas < want && kcache_charge(cache, size)) {
+	while (slabs->nr_arenas < want && kcache_charge(cache, size, false)) {
 		if (add_arena(cache)) {
 			kcache_uncharge(cache, size);
 			break;

@@ -63,9 +63,10 @@ void kcache_stamps_resume(struct kcache *cache)
 		atomic64_inc_return(epoch);
 }
 
-static int create(struct kcache *cache)
+static int create(struct kcache_client *client)
 {
-	struct kcache_room room = KCACHE_ROOM(cache);
+	struct kcache_room room = kcache_room_for(client);
+	struct kcache *cache = client->cache;
 	struct kcache_vector *stamps = kcache_room_vector(&room, STAMPS_PAGES);
 
 	if (IS_ERR(stamps))
@@ -83,8 +84,9 @@ static int create(struct kcache *cache)
 	return 0;
 }
 
-int kcache_stamps_mmap(struct kcache *cache, struct vm_area_struct *vma)
+int kcache_stamps_mmap(struct kcache_client *client, struct vm_area_struct *vma)
 {
+	struct kcache *cache = client->cache;
 	unsigned int i;
 	int err;
 
@@ -95,7 +97,7 @@ int kcache_stamps_mmap(struct kcache *cache, struct vm_area_struct *vma)
 
 	if (mutex_lock_killable(&cache->stamps_lock))
 		return -EINTR;
-	err = cache->stamps ? 0 : create(cache);
+	err = cache->stamps ? 0 : create(client);
 	mutex_unlock(&cache->stamps_lock);
 	if (err)
 		return err;

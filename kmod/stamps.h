@@ -16,6 +16,6 @@ u64 kcache_stamps_read(const struct kcache *cache, unsigned int stripe);
 void kcache_stamps_bump(struct kcache *cache, u64 hash);
 void kcache_stamps_suspend(struct kcache *cache);
 void kcache_stamps_resume(struct kcache *cache);
-int kcache_stamps_mmap(struct kcache *cache, struct vm_area_struct *vma);
+int kcache_stamps_mmap(struct kcache_client *client, struct vm_area_struct *vma);
 
 #endif /* _KCACHE_STAMPS_H */

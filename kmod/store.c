@@ -10,15 +10,15 @@
 /* Returns -EAGAIN unless the table has a slot for the key. */
 int kcache_store_admit(struct kcache_request *req, struct kcache_place *place)
 {
-	unsigned int most = req->room.urgent ? KCACHE_SLOTS :
-			    req->crowded ? CROWDED_COUNT : KCACHE_SPLIT_COUNT;
+	unsigned int most = !req->crowded ? KCACHE_SPLIT_COUNT :
+			    req->room.urgent ? KCACHE_SLOTS : CROWDED_COUNT;
 
 	if (place->entry || likely(place->seg && place->seg->count < most))
 		return 0;
 
 	if (!place->seg) {
 		req->lack = KCACHE_LACK_TABLE;
-	} else if (req->crowded || !kcache_segment_can_split(place->seg)) {
+	} else if (!kcache_segment_can_split(place->seg) || (req->crowded && !req->room.urgent)) {
 		return -ENOSPC;
 	} else {
 		req->lack = kcache_split_needs_node(place->seg) ? KCACHE_LACK_SEGMENT_AND_NODE :
@@ -143,6 +143,7 @@ int kcache_store_anew(struct kcache_request *req, struct kcache_place *place,
 /* Supply what a write of @key has just found lacking. */
 int kcache_store_make_room(struct kcache_request *req, const struct kcache_key *key)
 {
+	bool urgent = req->room.urgent;
 	int err;
 
 	if (req->lack >= KCACHE_LACK_SLOT)
@@ -154,7 +155,12 @@ int kcache_store_make_room(struct kcache_request *req, const struct kcache_key *
 		return kcache_room_table(&req->room, key->db) ?:
 		       kcache_is(req->cache, KCACHE_DEAD) ? -ENODEV : 0;
 
+	/* The reserve is for a segment that is quite full, so the first try goes without. */
+	req->room.urgent = urgent && req->crowded;
 	err = kcache_room_split(&req->room, key, req->lack == KCACHE_LACK_SEGMENT_AND_NODE);
-	req->crowded = err == -ENOSPC;
-	return req->crowded ? 0 : err;
+	req->room.urgent = urgent;
+	if (err != -ENOSPC || req->crowded)
+		return err;
+	req->crowded = true;
+	return 0;
 }

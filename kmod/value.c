@@ -3,81 +3,63 @@
 
 #include <linux/sched/signal.h>
 
+#include "booking.h"
 #include "value.h"
 
-/* Bytes that come first from the kernel, then from user space. */
-struct source {
-	const u8 *prefix;
-	size_t prefix_len;
-	const u8 __user *user;
-};
-
-static int source_read(struct source *source, u8 *to, size_t len)
-{
-	size_t part = min(len, source->prefix_len);
-
-	if (part)
-		memcpy(to, source->prefix, part);
-	source->prefix += part;
-	source->prefix_len -= part;
-	if (copy_from_user(to + part, source->user, len - part))
-		return -EFAULT;
-	source->user += len - part;
-	return 0;
-}
-
-static int load_extent(struct kcache_request *req, struct source *source, size_t *left,
+static int load_extent(struct kcache_request *req, u64 *address, size_t *left,
 		       struct kcache_draft *draft)
 {
 	unsigned int order = kcache_blob_order(*left);
-	int err = kcache_room_charge(&req->room, PAGE_SIZE << order);
-	struct kcache_blob *extent;
+	struct kcache_blob *extent = kcache_lazyfree_reuse(req->cache, order, *left);
+	int err = extent ? 0 : kcache_room_charge(&req->room, PAGE_SIZE << order);
 
 	if (err)
 		return err;
-	extent = kcache_blob_alloc(req->cache, order, *left);
+	extent = extent ?: kcache_blob_alloc(req->cache, order, *left);
 	if (!extent)
 		return -ENOMEM;
 	draft->more = kcache_blob_join(draft->more, extent);
+	if (copy_from_user(extent->data, u64_to_user_ptr(*address), extent->extent_len))
+		return -EFAULT;
+	*address += extent->extent_len;
 	*left -= extent->extent_len;
-	return source_read(source, extent->data, extent->extent_len);
+	kcache_room_progress(&req->room);
+	return 0;
 }
 
 /**
  * kcache_value_load - Bring in a value that is too long to be inline
  * @req: The request, whose @value it is.
- * @prefix: Bytes that go before it.
- * @prefix_len: How many.
- * @draft: Gets @more, which is the caller's to put even on failure, and @tail.
+ * @skip: How many of its first bytes to leave out.
+ * @draft: Gets @more and @tail. kcache_value_unload() must follow, whatever the result.
  *
  * Pages are charged as they are filled, so a client that stalls pins no more
  * than it has sent.
  *
  * Return: 0 or a negative errno.
  */
-int kcache_value_load(struct kcache_request *req, const u8 *prefix, u32 prefix_len,
-		      struct kcache_draft *draft)
+int kcache_value_load(struct kcache_request *req, u32 skip, struct kcache_draft *draft)
 {
-	struct source source = { prefix, prefix_len, u64_to_user_ptr(req->op->value) };
-	size_t left = (size_t)prefix_len + req->op->value_len;
-	u8 *tail;
-	int err;
+	size_t left = req->op->value_len - skip;
+	u64 address = req->op->value + skip;
+	int err = kcache_room_book(&req->room, req->op->value_len);
 
-	/* The page is the least that the entry's slab can take. */
-	err = kcache_room_check(&req->room, kcache_blob_footprint(left) + PAGE_SIZE);
 	while (!err && left > KCACHE_INLINE_MAX) {
-		err = fatal_signal_pending(current) ? -EINTR : load_extent(req, &source, &left, draft);
+		err = fatal_signal_pending(current) ? -EINTR : load_extent(req, &address, &left, draft);
 		cond_resched();
 	}
 	if (err)
 		return err;
-
-	tail = kcache_buffer_get(&req->in_buffer, left);
-	if (!tail)
-		return -ENOMEM;
-	draft->tail = tail;
+	draft->tail = kcache_buffer_fill(&req->in_buffer, address, left);
 	draft->tail_len = left;
-	return source_read(&source, tail, left);
+	return PTR_ERR_OR_ZERO(draft->tail);
+}
+
+/* Free what has not been stored, and let the next large write in. */
+void kcache_value_unload(struct kcache_request *req, struct kcache_draft *draft)
+{
+	kcache_blob_put(req->cache, draft->more);
+	kcache_room_unbook(&req->room);
 }
 
 /* Before the lock is taken, for kcache_value_capture() under it. */

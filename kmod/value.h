@@ -38,8 +38,8 @@ static __always_inline int kcache_value_window(const struct kcache_op *op, u32 f
 	return 0;
 }
 
-int kcache_value_load(struct kcache_request *req, const u8 *prefix, u32 prefix_len,
-		      struct kcache_draft *draft);
+int kcache_value_load(struct kcache_request *req, u32 skip, struct kcache_draft *draft);
+void kcache_value_unload(struct kcache_request *req, struct kcache_draft *draft);
 int kcache_value_prepare(struct kcache_request *req);
 int kcache_value_capture(struct kcache_request *req, struct kcache_entry *entry);
 int kcache_value_deliver(struct kcache_request *req);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Set, append and delete. */
+/* Set and delete. */
 
 #include "lease.h"
 #include "store.h"
@@ -68,8 +68,8 @@ static noinline int set_large(struct kcache_request *req)
 
 	if (err != LOAD_FIRST)
 		return err;
-	err = kcache_value_load(req, NULL, 0, &draft) ?: kcache_write(req, req->op->flags, apply_set, &draft);
-	kcache_blob_put(req->cache, draft.more);
+	err = kcache_value_load(req, 0, &draft) ?: kcache_write(req, req->op->flags, apply_set, &draft);
+	kcache_value_unload(req, &draft);
 	return err;
 }
 
@@ -95,83 +95,6 @@ int kcache_set(struct kcache_request *req)
 int kcache_set_plain(struct kcache_request *req)
 {
 	return set(req, 0, apply_plain_set);
-}
-
-/*
- * Bytes that fit are added to the inline ones. Otherwise those and the new bytes
- * are loaded into new pages together, and the pages are added to the blob if the
- * key has not changed meanwhile. So the cost is that of the bytes added.
- */
-static int apply_append(struct kcache_request *req, struct kcache_place *place,
-			struct kcache_draft *new)
-{
-	struct kcache_entry *entry = place->entry;
-	struct kcache_draft draft = {};
-	u32 len = req->op->value_len;
-	int err;
-
-	if (entry)
-		draft = kcache_draft_of(entry);
-	else if (req->op->flags & KCACHE_F_XX)
-		return -ENOENT;
-	else
-		draft.deadline = kcache_deadline(req, true);
-	if (entry && kcache_entry_value_len(entry) > KCACHE_VALUE_MAX - len)
-		return -EMSGSIZE;
-
-	if (new->more && req->room.keep == (entry ? kcache_entry_version(entry) : 0)) {
-		draft.head_len = 0;
-	} else if (new->more) {
-		return LOAD_FIRST;
-	} else if (draft.head_len + len > KCACHE_INLINE_MAX && draft.deadline != KCACHE_PAST) {
-		new->head_len = draft.head_len;
-		new->head = req->out_buffer.big;
-		if (new->head && draft.head_len)
-			memcpy(req->out_buffer.big, draft.head, draft.head_len);
-		kcache_room_keep(&req->room, entry);
-		return LOAD_FIRST;
-	}
-
-	draft.more = new->more;
-	draft.tail = new->tail;
-	draft.tail_len = new->tail_len;
-	err = kcache_store(req, place, &draft);
-	new->more = draft.more;
-	return err;
-}
-
-static int append_once(struct kcache_request *req)
-{
-	struct kcache_draft new = {};
-	int err;
-
-	if (req->op->value_len <= KCACHE_INLINE_MAX) {
-		new.tail_len = req->op->value_len;
-		new.tail = kcache_buffer_fill(&req->in_buffer, req->op->value, new.tail_len);
-		if (IS_ERR(new.tail))
-			return PTR_ERR(new.tail);
-	}
-	err = kcache_write(req, req->op->flags, apply_append, &new);
-	if (err != LOAD_FIRST)
-		return err;
-	if (!new.head && new.head_len)
-		return kcache_buffer_grow(&req->out_buffer) ? LOAD_FIRST : -ENOMEM;
-
-	err = kcache_value_load(req, new.head, new.head_len, &new) ?:
-	      kcache_write(req, req->op->flags, apply_append, &new);
-	kcache_blob_put(req->cache, new.more);
-	return err;
-}
-
-int kcache_append(struct kcache_request *req)
-{
-	int err;
-
-	kcache_write_begin(req);
-	do {
-		err = append_once(req);
-	} while (err == LOAD_FIRST);
-	return err;
 }
 
 static int apply_del(struct kcache_request *req, struct kcache_place *place,

@@ -47,20 +47,21 @@
  * ENOTTY        An unknown ioctl.
  * EFAULT        A bad address. Only when it is that of @buf or of the reply
  *               can the operation have taken effect.
- * ECHRNG        There is no such database.
- * ENAMETOOLONG  A key is longer than %KCACHE_KEY_MAX.
+ * ECHRNG        There is no such database, for an operation or a subscription.
+ * ENAMETOOLONG  A key is longer than %KCACHE_KEY_MAX, or a name has no end.
  * EMSGSIZE      A value is, or would become, longer than %KCACHE_VALUE_MAX.
  * ETOOMANYREFS  A batch is longer than %KCACHE_BATCH_MAX.
  * ETIME         A time is zero or negative where that is not allowed.
- * ERANGE        A deadline is more than %KCACHE_TTL_MAX away.
+ * ERANGE        A deadline, a lease's among them, is over %KCACHE_TTL_MAX away.
  * ENOBUFS       @buf is too short. The reply's @size is the length needed.
  * EILSEQ        The value is not a signed 64-bit integer in canonical decimal.
  * EOVERFLOW     An increment would overflow.
  *
  * The cache cannot:
  *
- * ENOSPC        It is full, and its policy lets nothing more be evicted.
- * EFBIG         The value would not fit even after every possible eviction.
+ * ENOSPC        It is full, and what may be evicted would not make room. The old
+ *               value of the key being written never is.
+ * EFBIG         The value would not fit even if it were empty.
  * ENOMEM        The host has no memory to spare.
  * EUSERS        It has all the leases, waiters or subscriptions that it takes.
  * EACCES        The descriptor is read-only.
@@ -97,7 +98,7 @@
  * is absent to all of them. The result is 0 unless another is named.
  *
  * @KCACHE_OP_GET: Copy the value to @buf; the result is the bytes copied.
- *	Flags: PEEK, RANGE, STAMP, ABSTIME.
+ *	Flags: PEEK, RANGE, and STAMP or ABSTIME.
  * @KCACHE_OP_STAT: Fill in the reply alone: whether the key exists, its size,
  *	version and TTL. This is no use of the key. Flags: PEEK, ABSTIME.
  * @KCACHE_OP_SET: Store @value for @ttl_ms, which is positive or
@@ -122,7 +123,8 @@
  *	each as an unaligned __u16 length and its bytes. The result is the bytes
  *	used, and the reply's @cursor is where to go on. A scan starts and ends
  *	at cursor 0. It returns every key that is present throughout, perhaps
- *	more than once; a page may be empty.
+ *	more than once; a page may be empty. ENOBUFS means that the first key
+ *	does not fit.
  * @KCACHE_OP_DEL_PREFIX: Unlink each key that starts with the given key, one
  *	by one. The reply's @number is how many.
  * @KCACHE_OP_RANDOM: Copy a random key to @buf; the result is its length.
@@ -136,7 +138,7 @@
  *	a missing key, wait up to @lease.wait_ms for it to end. A lease ends
  *	when its key is written, deleted or flushed, when it is released, and
  *	when its holder closes the descriptor or dies. After @lease.hold_ms
- *	(at least 1) the next caller takes it over.
+ *	(0 is ETIME) the next caller takes it over.
  * @KCACHE_OP_RELEASE: Give up the lease whose token is in @version.
  */
 enum kcache_opcode {
@@ -407,7 +409,8 @@ enum kcache_cause {
  * @ring_size: The bytes of events that may wait, from %KCACHE_RING_MIN to
  *	%KCACHE_RING_MAX, or 0 for %KCACHE_RING_DEFAULT. Rings count as the
  *	cache's memory. Together they get at most an eighth of its limit, so a
- *	ring may be smaller than asked for; the ioctl returns its size.
+ *	ring may be smaller than asked for; the ioctl returns its size. Nothing
+ *	is evicted for a read-only descriptor's ring, or for its mapping.
  *
  * A descriptor subscribes once (EBUSY), until it is closed. read() then returns
  * whole events, or ENOBUFS if the first does not fit. It blocks unless

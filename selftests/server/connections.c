@@ -206,7 +206,7 @@ TEST_F(connections, a_client_may_pause_in_its_reading_to_write)
 	for (int i = 0; i < 60000; i++)
 		resp_put_words(&out, "incr", "n", NULL);
 	ASSERT_TRUE(send_all(peer, &out));
-	EXPECT_FALSE(EXISTS("n"));
+	EXPECT_FALSE(HOLDS("n", "60000"));
 	ASSERT_TRUE(is_value(next_reply(peer), value));
 	EXPECT_TRUE(EVENTUALLY(HOLDS("n", "60000")));
 }

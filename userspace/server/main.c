@@ -14,6 +14,7 @@
 #include "command.h"
 #include "escape.h"
 #include "explain.h"
+#include "notify.h"
 #include "number.h"
 #include "password.h"
 #include "verb.h"
@@ -179,6 +180,8 @@ static int run(void)
 	if (!term || !interrupt || event_add(term, NULL) || event_add(interrupt, NULL))
 		return fail("cannot catch signals");
 	server.status = open_sockets();
+	if (!server.status)
+		notify_ready();
 	if (!server.status && event_base_dispatch(server.events) < 0)
 		server.status = fail("the event loop failed: %s", strerror(errno));
 	listen_stop();

@@ -74,6 +74,8 @@ check "save" kcache config save link.conf
 expect "it keeps comments and spelling" 0 '*# Ours*HZ?30 # often*MaxMemory = 16MB*# owner 1001*' cat typed.conf
 equal "it keeps link, mode and line ends" 'typed.conf 640 0' \
 	"$(readlink link.conf) $(stat -c %a typed.conf) $(grep -vc "$(printf '\r')" typed.conf)"
+kcache config save
+equal "a new file" "644 $saved" "$(stat -c %a /etc/kcache.conf) $(cat /etc/kcache.conf)"
 cp typed.conf first.conf
 kcache config save typed.conf
 check "saving again changes nothing" cmp first.conf typed.conf

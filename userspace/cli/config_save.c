@@ -2,11 +2,11 @@
 /* kcache config save: the file changes only where it differs from the running caches. */
 #include <errno.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "../persist/file.h"
 #include "caches.h"
 #include "config.h"
 #include "escape.h"
@@ -153,46 +153,51 @@ static void put_config(struct saver *saver, FILE *out)
 }
 
 /* Something that is no kcache.conf must not be overwritten. */
-static int read_old(struct saver *saver, const char *path, struct stat *old)
+static int read_old(struct saver *saver, const struct target *target, struct stat *old)
 {
-	int err;
+	int err = fstat(target->fd, old) ? -errno : read_conf(target->path, &saver->old);
 
-	if (stat(path, old))
-		return errno == ENOENT ? EXIT_DONE : unreadable_conf(path, -errno);
-	if (!S_ISREG(old->st_mode))
-		return fail("%s is not a regular file; - is standard output", quoted(path));
-	err = read_conf(path, &saver->old);
 	if (err)
-		return unreadable_conf(path, err);
+		return unreadable_conf(target->path, err);
 	for (size_t i = 0; i < saver->old.count; i++)
 		if (saver->old.lines[i].error)
-			return fail("%s: line %zu: %s; mend that, or save to another file", path, i + 1,
-				    saver->old.lines[i].error);
+			return fail("%s: line %zu: %s; mend that, or save to another file",
+				    target->path, i + 1, saver->old.lines[i].error);
 	return EXIT_DONE;
+}
+
+static int write_new(struct saver *saver, const struct target *target, const struct stat *old)
+{
+	int fd = target_begin(target), err;
+	FILE *out;
+
+	if (fd < 0)
+		return EXIT_ERROR;
+	out = fdopen(dup(fd), "w");
+	if (out)
+		put_config(saver, out);
+	if (!out || ferror(out) | fclose(out) || fchown(fd, old->st_uid, old->st_gid) ||
+	    fchmod(fd, old->st_mode & 0777))
+		err = -errno;
+	else
+		err = target_commit(target, fd, true);
+	target_close(target, fd);
+	return err ? fail("cannot write %s: %s", quoted(target->path), strerror(-err)) : EXIT_DONE;
 }
 
 static int replace_file(struct saver *saver, const char *path)
 {
 	struct stat old = { .st_mode = 0644, .st_uid = -1, .st_gid = -1 };
-	char resolved[PATH_MAX], draft[PATH_MAX + sizeof(".XXXXXX")];
-	FILE *out;
-	int fd, err;
+	struct target target;
+	int status;
 
-	if (read_old(saver, path, &old))
+	if (target_claim(&target, path))
 		return EXIT_ERROR;
-	path = realpath(path, resolved) ?: path;
-	snprintf(draft, sizeof(draft), "%s.XXXXXX", path);
-	fd = mkstemp(draft);
-	out = fd < 0 ? NULL : fdopen(fd, "w");
-	if (out)
-		put_config(saver, out);
-	err = !out || fflush(out) || ferror(out) || fchown(fd, old.st_uid, old.st_gid) ||
-	      fchmod(fd, old.st_mode & 0777) || fsync(fd) || rename(draft, path) ? errno : 0;
-	if (err && fd >= 0)
-		unlink(draft);
-	if (out)
-		fclose(out);
-	return err ? fail("cannot write %s: %s", quoted(path), strerror(err)) : EXIT_DONE;
+	if (target.fd < 0)
+		return write_new(saver, &target, &old);
+	status = read_old(saver, &target, &old) ?: write_new(saver, &target, &old);
+	close(target.fd);
+	return status;
 }
 
 int save_config(const char *path)

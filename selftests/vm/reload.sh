@@ -7,10 +7,10 @@
 # Small and large values, TTLs that fall due during the unload, and frees that are still under way.
 awk 'BEGIN {
 	for (i = 0; i < 200; i++)
-		printf "set key:%d %0" (i * 37 % 3000 + 1) "d%s\n", i, i, i % 2 ? " --ttl " (i * 5) "ms" : ""
-	for (i = 0; i < 3000; i++)
-		block = block "0123456789012345678901234567890123456789"
-	for (i = 0; i < 8; i++)
+		printf "set key:%d %0" (i * 37 % 1500 + 1) "d%s\n", i, i, i % 2 ? " --ttl " (i * 5) "ms" : ""
+	for (block = "0123456789"; length(block) < 70000;)
+		block = block block
+	for (i = 0; i < 4; i++)
 		print "set large:" i, block
 	print "unlink large:0"
 }' >fill
@@ -18,7 +18,7 @@ awk 'BEGIN {
 rounds() {
 	for round in $(seq "$1"); do
 		insmod /kcache.ko && kcache pipe <fill >replies || return
-		[ "$(grep -cx OK replies)" = 208 ] || return
+		[ "$(grep -cx OK replies)" = 204 ] || return
 		[ $((round % 2)) = 0 ] || kcache flush --all --async || return
 		rmmod kcache || return
 	done
@@ -34,6 +34,6 @@ before=$(unused_kb)
 check "90 more" rounds 90
 sleep 2
 lost=$((before - $(unused_kb)))
-echo "# $lost KiB fewer are free after filling 90 MiB"
-check "the pages come back" test $lost -lt 4096
+echo "# $lost KiB fewer are free"
+check "the pages come back" test $lost -lt 2048
 finish

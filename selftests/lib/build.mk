@@ -4,6 +4,9 @@ GUEST_TESTS += lib-calls lib-fetch lib-local selftests/lib/examples.sh
 lib-calls_SRCS := selftests/lib/calls.c
 lib-fetch_SRCS := selftests/lib/fetch.c
 lib-local_SRCS := selftests/lib/local.c
+lib-calls_KERNELS := 6.1 6.12
+lib-fetch_KERNELS := 6.1 6.12
+lib-local_KERNELS := 6.1 6.12
 selftests/lib/examples.sh_COPY := $(BIN)/prefork-server $(BIN)/rate-limiter
 selftests/lib/examples.sh_KERNELS := 6.12
 

@@ -380,7 +380,7 @@ TEST_F(abi, an_interrupted_batch_is_not_restarted)
 	for (size_t i = 0; i < ARRAY_SIZE(ops); i++)
 		ops[i] = *MAKE_OP(INCR, "n", .incr.by = 1);
 	catch_signal(SIGALRM);
-	ualarm(2000, 2000);
+	ualarm(20000, 20000);
 	do {
 		ran = run_batch(cache.fd, ops, KCACHE_BATCH_MAX);
 		total += ran > 0 ? ran : 0;

@@ -41,7 +41,6 @@ TEST_F(policy, keeps_what_it_favours)
 	ASSERT_EQ(0, configure("lfu_decay_time", "0"));
 	ASSERT_EQ(600, store(late) + store(idle) + store(read) + store(written));
 	for (int round = 0; round < 14; round++) {
-		sleep_ms(TICK);
 		use(read);
 		written.flags = KCACHE_F_XX;
 		store(written);
@@ -50,13 +49,13 @@ TEST_F(policy, keeps_what_it_favours)
 		for_keys(cache.fd, KCACHE_OP_STAT, idle);
 		ASSERT_EQ(300, store(ITEMS("rush", 300, .first = 300 * round)));
 	}
+	TH_LOG("Left: %ld%% of the idle keys, %ld%% read, %ld%% written, %ld%% late",
+	       percent_intact(idle), percent_intact(read), percent_intact(written),
+	       percent_intact(late));
 	EXPECT_GT(60, percent_intact(idle));
-	EXPECT_EQ(favours == RECENTLY_USED || favours == OFTEN_USED, percent_intact(read) >= 85)
-		TH_LOG("%ld%% are left", percent_intact(read));
-	EXPECT_EQ(favours != ANY, percent_intact(written) >= 85)
-		TH_LOG("%ld%% are left", percent_intact(written));
-	EXPECT_EQ(favours == LATE_DEADLINES, percent_intact(late) >= 85)
-		TH_LOG("%ld%% are left", percent_intact(late));
+	EXPECT_EQ(favours == RECENTLY_USED || favours == OFTEN_USED, percent_intact(read) >= 85);
+	EXPECT_EQ(favours != ANY, percent_intact(written) >= 85);
+	EXPECT_EQ(favours == LATE_DEADLINES, percent_intact(late) >= 85);
 	EXPECT_EQ(600 + 14 * 300, counter("keys") + counter("evicted_keys"));
 	EXPECT_EQ(counter("evicted_keys"), counter("evicted_keys_write"));
 }

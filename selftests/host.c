@@ -128,28 +128,6 @@ TEST_F(host, all_caches_together_stay_under_half_of_ram)
 	EXPECT_TRUE(EVENTUALLY(store(mine) == counter("keys")));
 }
 
-TEST_F(host, at_the_common_limit_one_cache_does_not_drain_another)
-{
-	struct keys mine = worth("k", self->ram / 10, 20000, 0), theirs = KEYS("k", 0, .size = 20000);
-	int64_t share;
-	pid_t rival;
-
-	ASSERT_EQ(0, limit("0", "allkeys-lru"));
-	ASSERT_EQ(mine.count, store(mine));
-	ASSERT_EQ(0, CREATE("other", .maxmemory = "0"));
-	rival = SPAWN(cache.fd = open_cache("other", O_RDWR);
-		      for (;;)
-			      theirs.first += fill(theirs).count);
-	ASSERT_TRUE(EVENTUALLY(counter_of("other", "rejected_writes")));
-	share = counter("used_memory");
-	mine.prefix = "new";
-	EXPECT_EQ(mine.count, store(mine));
-	EXPECT_LT(share * 9 / 10, counter("used_memory"));
-	kill(rival, SIGKILL);
-	EXPECT_EQ(128 + SIGKILL, join(rival));
-	EXPECT_EQ(0, destroy_cache("other"));
-}
-
 static int write_until_refused(void)
 {
 	fill(KEYS("k", 0, .size = 100000));

@@ -231,17 +231,6 @@ TEST_F(memory, volatile_keys_are_not_evicted_in_vain)
 	EXPECT_EQ(16000, intact(KEYS("immortal", 16000, .size = 8)));
 }
 
-TEST_F(memory, large_writers_that_fit_in_turn_all_succeed)
-{
-	struct keys large = KEYS("large", 10, .size = 2500 * KiB);
-
-	ASSERT_EQ(0, limit("4mb", "allkeys-lru"));
-	value_of(large, 0);
-	for (; large.first < 30; large.first += large.count)
-		SPAWN(EXPECT_EQ(large.count, store(large)));
-	EXPECT_EQ(0, join_all());
-}
-
 TEST_F(memory, a_refused_overwrite_does_not_evict_its_own_key)
 {
 	struct bytes old = pattern(600 * KiB, 1), new = pattern(600 * KiB, 2);

@@ -159,6 +159,18 @@ TEST_F(scenarios, large_values_enter_a_full_cache)
 	EXPECT_GE(32 * MiB, counter("used_memory_peak"));
 }
 
+/* The same kind of fault: each write holds part of its memory, and none gets the rest. */
+TEST_F(scenarios, large_writers_that_fit_in_turn_all_succeed)
+{
+	struct keys large = KEYS("large", 5, .size = 20 * MiB);
+
+	ASSERT_EQ(0, limit("32mb", "allkeys-lru"));
+	value_of(large, 0);
+	for (; large.first < 3 * large.count; large.first += large.count)
+		SPAWN(EXPECT_EQ(large.count, store(large)));
+	EXPECT_EQ(0, join_all());
+}
+
 /* dragonflydb/dragonfly#224 */
 TEST_F(scenarios, few_keys_with_many_bytes)
 {

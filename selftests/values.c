@@ -185,6 +185,28 @@ TEST_F(values, overwrite_and_append_between_all_forms)
 	}
 }
 
+TEST_F(values, large_and_small_appends_at_once_stay_whole)
+{
+	static const size_t sizes[] = { 1000, 4033, 20000 };
+	const size_t total = 50 * (sizes[0] + sizes[1] + sizes[2]);
+	unsigned char *log = shared_memory(total);
+
+	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++) {
+		struct bytes piece = { memset(shared_memory(sizes[i]), i, sizes[i]), sizes[i] };
+
+		SPAWN(for (int n = 0; n < 50; n++)
+			if (OP(APPEND, "log", VALUE(piece)))
+				_exit(1));
+	}
+	EXPECT_EQ(0, join_all());
+	ASSERT_EQ(total, OP(GET, "log", BUF(log, total)));
+	for (size_t at = 0; at < total; at += sizes[log[at]]) {
+		ASSERT_GT(ARRAY_SIZE(sizes), log[at]);
+		ASSERT_GE(total, at + sizes[log[at]]);
+		ASSERT_EQ(0, memcmp(log + at, log + at + 1, sizes[log[at]] - 1));
+	}
+}
+
 TEST_F(values, many_appends_build_one_value)
 {
 	const char *source = pattern(MiB, 1).data;

@@ -272,7 +272,7 @@ void kcache_adaptive_maintain(struct kcache *cache)
 	if (!fresh)
 		WRITE_ONCE(cache->wants_model, false);	/* until the next eviction */
 	else if (model)
-		data_race(*fresh->lessons = *model->lessons);
+		data_race(*fresh->lessons = *model->lessons);	/* a lesson may be under way */
 	model_replace(cache, fresh);
 }
 

@@ -59,8 +59,8 @@ static int spill(struct kcache_request *req, struct kcache_place *place, struct 
 	err = kcache_store_admit(req, place);
 	if (err)
 		return err;
-	slot = kcache_store_slot(req, place,
-				 kcache_class_of(kcache_shape(req->key.len, draft->tail_len, true)));
+	slot = kcache_store_slot(
+		req, place, kcache_class_of(kcache_shape(req->key.len, draft->tail_len, true)));
 	if (!slot)
 		return -EAGAIN;
 
@@ -82,10 +82,10 @@ static int apply_append(struct kcache_request *req, struct kcache_place *place,
 	u32 len = req->op->value_len;
 	struct kcache_draft draft = {};
 
+	if (!entry && req->op->flags & KCACHE_F_XX)
+		return -ENOENT;
 	if (entry)
 		draft = kcache_draft_of(entry);
-	else if (req->op->flags & KCACHE_F_XX)
-		return -ENOENT;
 	else
 		draft.deadline = kcache_deadline(req, true);
 	if (entry && kcache_entry_value_len(entry) > KCACHE_VALUE_MAX - len)

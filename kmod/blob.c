@@ -60,7 +60,8 @@ struct kcache_blob *kcache_blob_alloc(struct kcache *cache, unsigned int order, 
 	size_t unused = PAGE_SIZE << order;
 	struct kcache_blob *blob;
 
-	while (!(blob = kcache_pages_alloc(order, order ? KCACHE_GFP_IF_HANDY : KCACHE_GFP)) && order)
+	while (!(blob = kcache_pages_alloc(order, order ? KCACHE_GFP_IF_HANDY : KCACHE_GFP)) &&
+	       order)
 		order--;
 	if (blob) {
 		extent_init(blob, order, len);
@@ -71,7 +72,7 @@ struct kcache_blob *kcache_blob_alloc(struct kcache *cache, unsigned int order, 
 	return blob;
 }
 
-/* Make the first extent of a dead blob a new one, for @len bytes. Returns the rest, fit to be freed. */
+/* Renew the first extent of a dead blob, for @len bytes. Returns the rest, fit to be freed. */
 struct kcache_blob *kcache_blob_split(struct kcache_blob *blob, size_t len)
 {
 	struct kcache_blob *rest = blob->next;

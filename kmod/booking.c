@@ -73,7 +73,7 @@ static struct bounds what_stays(struct kcache_room *room)
 
 	if (room->kept)
 		stays.most += biggest_slab();
-	if (kcache_policy(cache)->victims != KCACHE_VICTIMS_ALL)
+	if (kcache_victims(cache) != KCACHE_VICTIMS_ALL)
 		add_lasting_keys(cache, &stays);
 	/* Each database keeps a segment, and the key's own may have no table yet. */
 	stays.least += overhead + PAGE_SIZE;

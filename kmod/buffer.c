@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Scratch space that is too large for the stack. Like the stack, it is the caller's and no cache's. */
+/* Scratch space too large for the stack. Like the stack, it is the caller's and no cache's. */
 
 #include <linux/slab.h>
 
@@ -19,7 +19,7 @@ static void construct(void *buffer)
 
 int __init kcache_buffer_module_init(void)
 {
-	BUILD_BUG_ON(KCACHE_BUFFER_MAX < sizeof(u16) + KCACHE_KEY_MAX);
+	BUILD_BUG_ON(sizeof(u16) + KCACHE_KEY_MAX > KCACHE_BUFFER_MAX);
 	BUILD_BUG_ON(KCACHE_BUFFER_MAX < KCACHE_INLINE_MAX);
 
 	buffers = kmem_cache_create_usercopy("kcache_buffer", KCACHE_BUFFER_MAX, 0,

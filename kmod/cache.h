@@ -12,6 +12,7 @@
 #include "evict.h"
 #include "lazyfree.h"
 #include "memory.h"
+#include "pool.h"
 #include "settings.h"
 #include "stats.h"
 #include "table.h"
@@ -166,6 +167,13 @@ static inline const struct kcache_policy *kcache_policy(const struct kcache *cac
 	return &kcache_policies[kcache_setting(cache, KCACHE_MAXMEMORY_POLICY)];
 }
 
+/* A key that a replica evicted would read as absent, and nothing would bring it back. */
+static inline enum kcache_victims kcache_victims(const struct kcache *cache)
+{
+	return kcache_is(cache, KCACHE_REPLICA) ? KCACHE_VICTIMS_NONE :
+						  kcache_policy(cache)->victims;
+}
+
 static inline size_t kcache_limit(const struct kcache *cache)
 {
 	return kcache_setting(cache, KCACHE_MAXMEMORY) ?: LONG_MAX;
@@ -179,7 +187,7 @@ static inline size_t kcache_write_limit(const struct kcache *cache)
 {
 	size_t limit = kcache_limit(cache);
 
-	if (kcache_policy(cache)->victims == KCACHE_VICTIMS_NONE)
+	if (kcache_victims(cache) == KCACHE_VICTIMS_NONE)
 		return limit;
 	return limit - min_t(size_t, limit / 128, SZ_512K);
 }
@@ -222,10 +230,23 @@ static inline struct kcache_table *kcache_table(const struct kcache *cache, unsi
 	return srcu_dereference(cache->tables[db], &kcache_srcu);
 }
 
+/* The next table among the databases in @dbs, which loses those that have been passed. */
+static __always_inline struct kcache_table *kcache_next_table(const struct kcache *cache,
+							      unsigned long *dbs, unsigned int *db)
+{
+	struct kcache_table *table = NULL;
+
+	for (; !table && *dbs; *dbs &= *dbs - 1) {
+		*db = __ffs(*dbs);
+		table = kcache_table(cache, *db);
+	}
+	return table;
+}
+
 /* Under kcache_srcu. @dbs is a scratch word. */
-#define kcache_for_each_table(table, db, dbs, cache)					\
-	for ((dbs) = READ_ONCE((cache)->databases); (dbs); (dbs) &= (dbs) - 1)		\
-		if (!((table) = kcache_table(cache, (db) = __ffs(dbs)))) {} else
+#define kcache_for_each_table(table, db, dbs, cache) \
+	for ((dbs) = READ_ONCE((cache)->databases);  \
+	     ((table) = kcache_next_table(cache, &(dbs), &(db)));)
 
 static inline u64 kcache_hash(const struct kcache *cache, const u8 *key, size_t len)
 {

@@ -20,6 +20,7 @@ static bool move_in(struct kcache *cache, struct kcache_key *key, struct kcache_
 	found = kcache_place_find(&place, key) == entry;
 	copy = found ? kcache_slot_alloc_any(cache, class, false) : NULL;
 	if (copy) {
+		/* A reader may be storing the rank. */
 		data_race(memcpy(copy, entry, kcache_shape_size(entry->shape)));
 		kcache_segment_point(place.seg, place.slot, copy);
 		kcache_slot_free(cache, entry, class);
@@ -41,7 +42,7 @@ static void move(struct kcache *cache, struct kcache_entry *entry, unsigned int 
 		.len = kcache_shape_key_len(READ_ONCE(entry->shape)),
 	};
 
-	key.hash = data_race(kcache_hash(cache, key.bytes, key.len));
+	key.hash = data_race(kcache_hash(cache, key.bytes, key.len));	/* see above */
 	kcache_debug_yield();
 	for_each_set_bit(key.db, &dbs, KCACHE_DATABASES)
 		if (move_in(cache, &key, entry, class))

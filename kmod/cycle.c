@@ -92,7 +92,7 @@ static bool sample_databases(struct run *run)
 }
 
 /* Reclaim a bucket's dead, and make its earliest deadline exact. Returns how many. */
-static unsigned int sweep_bucket(struct kcache_place *place, unsigned int b, u64 now)
+static noinline unsigned int sweep_bucket(struct kcache_place *place, unsigned int b, u64 now)
 {
 	struct kcache_bucket *bucket = &place->seg->buckets[b];
 	u64 earliest = KCACHE_BOUND_MAX;
@@ -119,6 +119,7 @@ static unsigned int sweep_segment(struct kcache_place *place, u64 now)
 	u64 earliest = KCACHE_BOUND_MAX;
 	unsigned int dead = 0, b;
 
+#pragma GCC unroll 64
 	for (b = 0; b < KCACHE_BUCKETS; b++) {
 		u64 bound = seg->buckets[b].earliest;
 
@@ -128,49 +129,55 @@ static unsigned int sweep_segment(struct kcache_place *place, u64 now)
 			if (dead >= ROUND)
 				return dead;
 			dead += sweep_bucket(place, b, now);
-			bound = seg->buckets[b].earliest;
+			bound = min_t(u64, earliest, seg->buckets[b].earliest);
 		}
-		earliest = min(earliest, bound);
+		earliest = bound;
 	}
 	if (seg->nr_timed)
 		kcache_expires_requeue(place->cache, &place->table->expires, seg, earliest);
 	return dead;
 }
 
-/*
- * Sweep the segment that has been due longest, in any database. Returns how many
- * keys that reclaimed, which may be none, or -ENOENT if nothing is due.
- */
-int kcache_sweep(struct kcache *cache, u64 now)
+/* The database whose sweep has been due longest, or -ENOENT. */
+static int most_overdue(struct kcache *cache, u64 now)
 {
-	int idx = srcu_read_lock(&kcache_srcu), dead = -ENOENT;
-	unsigned int db, first_db = 0;
+	int idx = srcu_read_lock(&kcache_srcu), first = -ENOENT;
 	struct kcache_table *table;
-	struct kcache_place place;
 	unsigned long dbs;
-	u64 first = now;
-	u32 position;
+	unsigned int db;
 
 	kcache_for_each_table(table, db, dbs, cache) {
 		u64 earliest = READ_ONCE(table->expires.earliest);
 
-		if (earliest < first) {
-			first = earliest;
-			first_db = db;
+		if (earliest < now) {
+			now = earliest;
+			first = db;
 		}
 	}
 	srcu_read_unlock(&kcache_srcu, idx);
-	if (first == now)
-		return dead;
+	return first;
+}
 
-	kcache_place_enter(&place, cache, first_db);
-	if (!place.table || !kcache_expires_first(&place.table->expires, &position)) {
-		kcache_place_leave(&place);
-		return 0;
+/*
+ * Sweep the segments that have been due longest, for about a round of keys.
+ * Returns how many that reclaimed, which may be none, or -ENOENT if none is due.
+ */
+int kcache_sweep(struct kcache *cache, u64 now)
+{
+	int db = most_overdue(cache, now), dead = 0, left = ROUND;
+	struct kcache_place place;
+	u32 position;
+
+	if (db < 0)
+		return db;
+	kcache_place_enter(&place, cache, db);
+	while (place.table && left-- && dead < ROUND && !place.thinned &&
+	       kcache_expires_due(&place.table->expires, now, &position)) {
+		place.seg = kcache_table_lock(place.table, position);
+		dead += sweep_segment(&place, now);
+		kcache_segment_unlock(place.seg);
 	}
-	kcache_place_seize(&place, position);
-	dead = sweep_segment(&place, now);
-	kcache_place_unlock(&place);
+	kcache_place_leave(&place);
 	return dead;
 }
 
@@ -218,7 +225,7 @@ static void account(struct run *run, bool finished, u64 busy_ns)
 
 	/* A TTL that is set or removed moves no page, but changes what may be evicted. */
 	if (++cycle->since_tidy >= kcache_setting(cache, KCACHE_HZ) &&
-	    kcache_policy(cache)->victims == KCACHE_VICTIMS_TIMED) {
+	    kcache_victims(cache) == KCACHE_VICTIMS_TIMED) {
 		cycle->since_tidy = 0;
 		kcache_tidy_soon(cache);
 	}

@@ -34,6 +34,7 @@ u64 kcache_deadline_of_ttl(struct kcache_request *req, bool may_jitter)
 	}
 
 	if (unlikely(percent) && ttl)
-		ttl -= mul_u64_u32_shr(min(ttl * percent / 100 + 1, ttl), kcache_random(req->cache), 32);
+		ttl -= mul_u64_u32_shr(min(ttl * percent / 100 + 1, ttl), kcache_random(req->cache),
+				       32);
 	return now + ttl;
 }

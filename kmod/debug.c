@@ -82,7 +82,7 @@ static void check_blob(struct tally *tally, struct kcache_blob *blob)
 	tally->bytes += footprint;
 }
 
-static void check_entry(struct tally *tally, struct kcache_place *place, u16 *overflow)
+static void check_entry(struct tally *tally, struct kcache_place *place, u16 (*overflow)[2])
 {
 	struct kcache_bucket *bucket = kcache_slot_bucket(place->seg, place->slot);
 	struct kcache_entry *entry = place->entry;
@@ -94,15 +94,18 @@ static void check_entry(struct tally *tally, struct kcache_place *place, u16 *ov
 
 	expect(tally, !kcache_entry_is_free(entry) && kcache_entry_version(entry));
 	expect(tally, kcache_entry_is_sealed(entry) && slab->class == class);
-	expect(tally, lower_32_bits(key.hash) == hsiphash(key.bytes, key.len, &place->cache->secret.key));
+	expect(tally,
+	       lower_32_bits(key.hash) == hsiphash(key.bytes, key.len, &place->cache->secret.key));
 	expect(tally, kcache_segment_covers(place->seg, kcache_hash_position(key.hash)));
 	expect(tally, kcache_place_find(place, &key) == entry && place->slot == slot);
-	expect(tally, !!(bucket->timed & BIT(slot % KCACHE_BUCKET_SLOTS)) == (deadline != KCACHE_NEVER));
+	expect(tally,
+	       !!(bucket->timed & BIT(slot % KCACHE_BUCKET_SLOTS)) == (deadline != KCACHE_NEVER));
 	expect(tally, bucket->earliest <= deadline && place->seg->earliest <= deadline);
 	b = kcache_hash_bucket(key.hash);
-	expect(tally, kcache_slot_is_displaced(place->seg, slot) == (b != slot / KCACHE_BUCKET_SLOTS));
+	expect(tally,
+	       kcache_slot_is_displaced(place->seg, slot) == (b != slot / KCACHE_BUCKET_SLOTS));
 	for (; b != slot / KCACHE_BUCKET_SLOTS; b = kcache_next_bucket(b, key.hash))
-		overflow[b]++;
+		overflow[b][kcache_overflow_mask(key.hash) >> 7]++;
 	if (kcache_entry_blob(entry))
 		check_blob(tally, kcache_entry_blob(entry));
 
@@ -120,18 +123,22 @@ static void check_segment(struct tally *tally, struct kcache_place *place)
 	struct kcache_census before = tally->census;
 	struct kcache_segment *seg = place->seg;
 	unsigned int slot, b, timed = 0;
-	u16 overflow[KCACHE_BUCKETS] = {};
+	u16 overflow[KCACHE_BUCKETS][2] = {};
 
 	kcache_for_each_slot(slot, seg) {
 		kcache_place_move(place, slot);
 		check_entry(tally, place, overflow);
 	}
 	for (b = 0; b < KCACHE_BUCKETS; b++) {
-		expect(tally, seg->buckets[b].overflow == overflow[b] || seg->buckets[b].overflow == U8_MAX);
+		u8 low = seg->buckets[b].overflow & 0xf, high = seg->buckets[b].overflow >> 4;
+
+		expect(tally, low == overflow[b][0] || low == 0xf);
+		expect(tally, high == overflow[b][1] || high == 0xf);
 		timed += hweight8(seg->buckets[b].timed);
 	}
 	expect(tally, seg->count == tally->census.keys - before.keys);
-	expect(tally, seg->nr_timed == timed && timed == tally->census.timed_keys - before.timed_keys);
+	expect(tally,
+	       seg->nr_timed == timed && timed == tally->census.timed_keys - before.timed_keys);
 	expect(tally, (seg->earliest == KCACHE_NEVER) == !timed);
 	tally->segments++;
 	tally->timed_segments += !!timed;

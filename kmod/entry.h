@@ -47,7 +47,7 @@ struct kcache_entry {
 /* A free slot has no lengths, and a deadline that no key is given. */
 static inline bool kcache_entry_is_free(const struct kcache_entry *entry)
 {
-	return data_race(!entry->shape && !entry->life);
+	return !READ_ONCE(entry->shape) && !data_race(entry->life);	/* compaction only peeks */
 }
 
 static inline u32 kcache_shape_key_len(u32 shape)
@@ -62,7 +62,8 @@ static inline u32 kcache_shape_inline_len(u32 shape)
 
 static inline u32 kcache_shape(u32 key_len, u32 inline_len, bool large)
 {
-	return key_len | inline_len << __bf_shf(KCACHE_SHAPE_INLINE) | (large ? KCACHE_SHAPE_LARGE : 0);
+	return key_len | inline_len << __bf_shf(KCACHE_SHAPE_INLINE) |
+	       (large ? KCACHE_SHAPE_LARGE : 0);
 }
 
 /* The bytes of slot that an entry of this shape needs. */

@@ -35,43 +35,22 @@ struct hunt {
 	const struct kcache_policy *policy;
 	struct kcache_pool *pool;
 	struct kcache_model *model;
+	enum kcache_victims victims;
 	u32 clock;
 	bool timed;
 };
 
-#define NO_SCORE	(U64_MAX / KCACHE_POOL_SIZE)
+/* A key that has just been sampled, in a segment that is still locked. */
+struct sighting {
+	struct kcache_entry *entry;
+	u64 score;
+	u32 rank;
+	u32 slot;
+};
 
-static u64 mark(u64 score, unsigned int index)
-{
-	return score * KCACHE_POOL_SIZE + index;
-}
-
-/* Unrolled, these two take three instructions a mark, and no branch to mispredict. */
-static u64 pool_best(const struct kcache_pool *pool)
-{
-	u64 best = U64_MAX;
-	unsigned int i;
-
-#pragma GCC unroll 16
-	for (i = 0; i < KCACHE_POOL_SIZE; i++)
-		best = min(best, pool->marks[i]);
-	return best;
-}
-
-static u64 pool_worst(const struct kcache_pool *pool)
-{
-	unsigned int i;
-	u64 worst = 0;
-
-#pragma GCC unroll 16
-	for (i = 0; i < KCACHE_POOL_SIZE; i++)
-		worst = max(worst, pool->marks[i]);
-	return worst;
-}
-
-/* The lowest score goes first. @entry is NULL when a candidate is scored again. */
+/* The lowest score goes first. A candidate is scored again by its @footprint, with no @entry. */
 static __always_inline u64 score(struct hunt *hunt, enum kcache_ranking ranking, u32 rank,
-				 u32 footprint, const struct kcache_entry *entry)
+				 u32 footprint, struct kcache_entry *entry)
 {
 	u32 recency = KCACHE_CLOCK_MASK - kcache_rank_idle(rank, hunt->clock);
 
@@ -83,94 +62,119 @@ static __always_inline u64 score(struct hunt *hunt, enum kcache_ranking ranking,
 	case KCACHE_BY_FREQUENCY:
 		return (u64)kcache_lfu_count(hunt->cache, rank, hunt->clock) << 32 | recency;
 	case KCACHE_BY_DENSITY:
-		return kcache_adaptive_score(hunt->model, rank, hunt->clock, footprint, entry);
+		return kcache_adaptive_score(hunt->model, rank, hunt->clock,
+					     entry ? kcache_entry_footprint(entry) : footprint,
+					     entry);
 	default:
 		return (u64)recency << 8 | kcache_rank_count(rank);
 	}
 }
 
-static noinline void pool_refresh(struct hunt *hunt)
+/* Scores depend on the clock, and mean nothing under another policy. */
+static noinline void rescore(struct hunt *hunt)
 {
 	enum kcache_ranking ranking = hunt->policy->ranking;
 	struct kcache_pool *pool = hunt->pool;
 	unsigned int i;
 
-	lockdep_assert_held(&pool->lock);
-
 	for (i = 0; i < KCACHE_POOL_SIZE; i++) {
-		const struct kcache_candidate *candidate = &pool->candidates[i];
+		const struct kcache_candidate *old = &pool->candidates[i];
+		u64 own = kcache_mark_score(pool->marks[i]);
 
 		if (pool->policy != hunt->policy)
-			pool->marks[i] = mark(NO_SCORE, i);
-		else if (pool->marks[i] != mark(NO_SCORE, i) && ranking != KCACHE_BY_DEADLINE)
-			pool->marks[i] = mark(score(hunt, ranking, candidate->rank,
-						    candidate->footprint, NULL), i);
+			own = KCACHE_NO_SCORE;
+		if (own != KCACHE_NO_SCORE && ranking != KCACHE_BY_DEADLINE)
+			own = score(hunt, ranking, old->rank, old->footprint, NULL);
+		kcache_pool_mark(pool, i, own);
 	}
-	pool->worst = pool_worst(pool);
+	kcache_pool_find_best(pool);
+	kcache_pool_find_worst(pool);
 	pool->policy = hunt->policy;
 	pool->clock = hunt->clock;
 }
 
-static __always_inline void offer(struct hunt *hunt, const struct kcache_place *place,
-				  unsigned int slot, unsigned int count, enum kcache_ranking ranking)
+static __always_inline void pool_lock(struct hunt *hunt)
+	__acquires(&hunt->pool->lock)
 {
-	struct kcache_segment *seg = place->seg;
-	struct kcache_pool *pool = hunt->pool;
-	bool timed = hunt->timed;
-
-	while (count--) {
-		struct kcache_entry *entry = kcache_segment_sample(seg, &slot, timed);
-		u32 footprint = ranking == KCACHE_BY_DENSITY ? kcache_entry_footprint(entry) : 0;
-		u32 rank = READ_ONCE(entry->rank);
-		u64 own = mark(score(hunt, ranking, rank, footprint, entry), 0), version;
-		unsigned int index = pool->worst % KCACHE_POOL_SIZE;
-
-		if (own >= pool->worst - index)
-			continue;
-		version = kcache_entry_version(entry);
-		if (kcache_room_spares(hunt->room, version))
-			continue;
-		pool->candidates[index] = (struct kcache_candidate){
-			version, seg->prefix, rank, footprint, slot, place->db
-		};
-		pool->marks[index] = own + index;
-		pool->worst = pool_worst(pool);
-	}
+	spin_lock(&hunt->pool->lock);
+	if (unlikely(hunt->pool->clock != hunt->clock || hunt->pool->policy != hunt->policy))
+		rescore(hunt);
 }
 
-/* Offer the pool @count keys of a locked segment, those after @slot. */
-static void pool_fill(struct hunt *hunt, const struct kcache_place *place, unsigned int slot,
-		      unsigned int count)
+static noinline void remember(struct hunt *hunt, const struct kcache_place *place,
+			      struct kcache_entry *entry, u64 score, u32 rank, u32 slot)
+{
+	bool weighs = hunt->policy->ranking == KCACHE_BY_DENSITY;
+
+	*kcache_pool_add(hunt->pool, score) = (struct kcache_candidate){
+		.version = kcache_entry_version(entry),
+		.position = place->seg->prefix,
+		.rank = rank,
+		.footprint = weighs ? kcache_entry_footprint(entry) : 0,
+		.slot = slot,
+		.db = place->db,
+	};
+}
+
+static __always_inline void offer(struct hunt *hunt, const struct kcache_place *place,
+				  const struct sighting *seen)
+{
+	if (seen->score < kcache_mark_score(hunt->pool->worst))
+		remember(hunt, place, seen->entry, seen->score, seen->rank, seen->slot);
+}
+
+static __always_inline int sample_by(struct hunt *hunt, enum kcache_ranking ranking,
+				     const struct kcache_place *place, unsigned int b, int wanted,
+				     struct sighting *result)
+{
+	struct sighting best = { .score = KCACHE_NO_SCORE }, seen;
+	int left = wanted;
+
+	for (; left > 0; b = b + 1 < KCACHE_BUCKETS ? b + 1 : 0) {
+		struct kcache_bucket *bucket = &place->seg->buckets[b];
+		u64 slots = kcache_bucket_slots(bucket, hunt->timed);
+
+		for (; slots; slots &= slots - 1, left--) {
+			unsigned int i = __ffs64(slots) / BITS_PER_BYTE;
+
+			seen.entry = kcache_bucket_entry(bucket, i);
+			seen.rank = READ_ONCE(seen.entry->rank);
+			seen.slot = b * KCACHE_BUCKET_SLOTS + i;
+			seen.score = score(hunt, ranking, seen.rank, 0, seen.entry);
+			if (seen.score < best.score)
+				swap(seen, best);
+			offer(hunt, place, &seen);
+		}
+	}
+	*result = best;
+	return wanted - left;
+}
+
+/*
+ * Look at @wanted keys of a locked segment, which has that many, from bucket @b
+ * on. The best goes to @best, and the pool is offered the others. Returns how many
+ * there were: buckets are taken whole, since stopping within one would favour
+ * the keys that follow empty slots, and cost half a percent in misses.
+ */
+static __always_inline int sample_buckets(struct hunt *hunt, const struct kcache_place *place,
+					  unsigned int b, int wanted, struct sighting *best)
 {
 	enum kcache_ranking ranking = hunt->policy->ranking;
 
-	lockdep_assert_held(&hunt->pool->lock);
-
-	if (unlikely(hunt->pool->clock != hunt->clock || hunt->pool->policy != hunt->policy))
-		pool_refresh(hunt);
 	/* A loop of their own for the two that are used most. */
 	if (ranking == KCACHE_BY_USE)
-		offer(hunt, place, slot, count, KCACHE_BY_USE);
-	else if (ranking == KCACHE_BY_DENSITY)
-		offer(hunt, place, slot, count, KCACHE_BY_DENSITY);
-	else
-		offer(hunt, place, slot, count, ranking);
+		return sample_by(hunt, KCACHE_BY_USE, place, b, wanted, best);
+	if (ranking == KCACHE_BY_DENSITY)
+		return sample_by(hunt, KCACHE_BY_DENSITY, place, b, wanted, best);
+	return sample_by(hunt, ranking, place, b, wanted, best);
 }
 
-static bool pool_pop(struct hunt *hunt, struct kcache_candidate *candidate)
+/* Finishing the last bucket adds two or three, unless few keys are open to eviction. */
+static int samples_wanted(struct hunt *hunt)
 {
-	struct kcache_pool *pool = hunt->pool;
-	u64 best = pool_best(pool);
-	unsigned int index = best % KCACHE_POOL_SIZE;
+	int samples = kcache_setting(hunt->cache, KCACHE_MAXMEMORY_SAMPLES);
 
-	lockdep_assert_held(&pool->lock);
-
-	if (best >= mark(NO_SCORE, 0) || pool->policy != hunt->policy)
-		return false;
-	*candidate = pool->candidates[index];
-	pool->marks[index] = mark(NO_SCORE, index);
-	pool->worst = max(pool->worst, pool->marks[index]);
-	return true;
+	return hunt->timed ? samples : max(samples - 2, 1);
 }
 
 static unsigned int weight(struct hunt *hunt, struct kcache_table *table)
@@ -205,19 +209,22 @@ static unsigned int random_db(struct hunt *hunt)
 
 static void sample(struct hunt *hunt)
 {
-	unsigned int wanted = kcache_setting(hunt->cache, KCACHE_MAXMEMORY_SAMPLES), found;
+	int wanted = samples_wanted(hunt), found;
 	struct kcache_place place;
+	struct sighting best;
 
 	do {
 		kcache_place_enter(&place, hunt->cache, random_db(hunt));
 		kcache_place_seize_random(&place, hunt->timed);
-		found = min(kcache_place_population(&place, hunt->timed), wanted);
-		spin_lock(&hunt->pool->lock);
-		pool_fill(hunt, &place, place.slot, found);
+		found = min_t(int, kcache_place_population(&place, hunt->timed), wanted);
+		pool_lock(hunt);
+		found = sample_buckets(hunt, &place, place.slot / KCACHE_BUCKET_SLOTS, found,
+				       &best);
+		offer(hunt, &place, &best);
 		spin_unlock(&hunt->pool->lock);
 		kcache_place_unlock(&place);
 		wanted -= found;
-	} while (found && wanted);
+	} while (found && wanted > 0);
 }
 
 static void remove_victim(struct hunt *hunt, struct kcache_place *place)
@@ -230,7 +237,8 @@ static void remove_victim(struct hunt *hunt, struct kcache_place *place)
 
 	kcache_count(cache, room->cause);
 	if (trace_kcache_evict_enabled())
-		trace_kcache_evict(cache->name, place->db, kcache_entry_footprint(entry), room->cause);
+		trace_kcache_evict(cache->name, place->db, kcache_entry_footprint(entry),
+				   room->cause);
 	if (hunt->model) {
 		key = kcache_place_key(place);
 		hashed = &key;
@@ -246,8 +254,8 @@ static void remove_victim(struct hunt *hunt, struct kcache_place *place)
 }
 
 /* Evict @candidate from its locked segment, unless it has been changed or used meanwhile. */
-static bool evict_candidate(struct hunt *hunt, struct kcache_place *place,
-			    const struct kcache_candidate *candidate)
+static __always_inline bool evict_candidate(struct hunt *hunt, struct kcache_place *place,
+					    const struct kcache_candidate *candidate)
 {
 	struct kcache_entry *entry = kcache_place_move(place, candidate->slot);
 
@@ -259,17 +267,24 @@ static bool evict_candidate(struct hunt *hunt, struct kcache_place *place,
 	return true;
 }
 
+static bool take_best(struct hunt *hunt, struct kcache_candidate *candidate)
+{
+	bool found;
+
+	pool_lock(hunt);
+	found = kcache_pool_pop(hunt->pool, candidate);
+	spin_unlock(&hunt->pool->lock);
+	return found;
+}
+
 static bool evict_from_pool(struct hunt *hunt)
 {
 	struct kcache_candidate candidate;
 	struct kcache_place place;
-	bool found, evicted;
+	bool evicted;
 
 	do {
-		spin_lock(&hunt->pool->lock);
-		found = pool_pop(hunt, &candidate);
-		spin_unlock(&hunt->pool->lock);
-		if (!found)
+		if (!take_best(hunt, &candidate))
 			return false;
 
 		kcache_debug_yield();
@@ -299,7 +314,8 @@ static bool evict_any(struct hunt *hunt)
 			left = kcache_place_population(&place, hunt->timed);
 			while (left-- && !evicted) {
 				kcache_place_sample(&place, hunt->timed);
-				evicted = !kcache_room_spares(hunt->room, kcache_entry_version(place.entry));
+				evicted = !kcache_room_spares(hunt->room,
+							      kcache_entry_version(place.entry));
 			}
 			if (evicted)
 				remove_victim(hunt, &place);
@@ -316,7 +332,7 @@ static bool evict_any(struct hunt *hunt)
 /* Whether the policy leaves any key open to eviction. */
 bool kcache_can_evict(struct kcache *cache)
 {
-	enum kcache_victims victims = kcache_policy(cache)->victims;
+	enum kcache_victims victims = kcache_victims(cache);
 
 	return victims == KCACHE_VICTIMS_ALL ||
 	       (victims == KCACHE_VICTIMS_TIMED && kcache_next_deadline(cache) != KCACHE_NEVER);
@@ -333,7 +349,9 @@ static __always_inline void hunt_begin(struct hunt *hunt, struct kcache_room *ro
 	hunt->pool = raw_cpu_ptr(&cache->cpu->pool);
 	hunt->model = hunt->policy->ranking == KCACHE_BY_DENSITY ? kcache_model(cache) : NULL;
 	hunt->clock = kcache_clock(cache);
-	hunt->timed = hunt->policy->victims == KCACHE_VICTIMS_TIMED;
+	hunt->victims = kcache_is(cache, KCACHE_REPLICA) ? KCACHE_VICTIMS_NONE :
+							   hunt->policy->victims;
+	hunt->timed = hunt->victims == KCACHE_VICTIMS_TIMED;
 }
 
 /* Evict one key. Returns false if the policy allows none. May sleep. */
@@ -345,7 +363,7 @@ bool kcache_evict(struct kcache_room *room)
 	struct hunt hunt;
 
 	hunt_begin(&hunt, room);
-	if (hunt.policy->victims == KCACHE_VICTIMS_ALL ||
+	if (hunt.victims == KCACHE_VICTIMS_ALL ||
 	    (hunt.timed && kcache_next_deadline(hunt.cache) != KCACHE_NEVER)) {
 		if (hunt.policy->ranking == KCACHE_BY_DENSITY)
 			kcache_adaptive_learn(hunt.cache, hunt.model, hunt.clock);
@@ -359,24 +377,24 @@ bool kcache_evict(struct kcache_room *room)
 	return evicted;
 }
 
-/* Evict @candidate while another segment is held. Out of order, its lock can only be tried. */
-static bool evict_nested(struct hunt *hunt, struct kcache_place *held,
-			 const struct kcache_candidate *candidate)
+/* Evict @candidate or the next best, while a segment is held: another's lock can only be tried. */
+static __always_inline void evict_nested(struct hunt *hunt, struct kcache_place *place,
+					 struct kcache_candidate *candidate)
 {
-	struct kcache_place place = {
-		.cache = hunt->cache, .table = held->table, .garbage = held->garbage, .db = held->db,
-		.seg = kcache_table_segment(held->table, candidate->position),
-	};
+	struct kcache_segment *held = place->seg;
 	bool evicted = false;
 
-	if (place.seg == held->seg) {
-		evicted = evict_candidate(hunt, &place, candidate);
-	} else if (spin_trylock(&place.seg->lock)) {
-		evicted = evict_candidate(hunt, &place, candidate);
-		kcache_segment_unlock(place.seg);
-	}
-	held->garbage = place.garbage;
-	return evicted;
+	do {
+		place->seg = kcache_table_segment(place->table, candidate->position);
+		if (place->seg == held) {
+			evicted = evict_candidate(hunt, place, candidate);
+			continue;
+		}
+		if (!spin_trylock(&place->seg->lock))
+			continue;
+		evicted = evict_candidate(hunt, place, candidate);
+		kcache_segment_unlock(place->seg);
+	} while (!evicted && take_best(hunt, candidate));
 }
 
 /*
@@ -385,24 +403,39 @@ static bool evict_nested(struct hunt *hunt, struct kcache_place *held,
  */
 void kcache_evict_beside(struct kcache_room *room, struct kcache_place *held)
 {
-	unsigned int count = kcache_setting(room->cache, KCACHE_MAXMEMORY_SAMPLES);
+	struct kcache_place place __uninitialized;
 	struct kcache_candidate candidate;
+	struct sighting best;
 	struct hunt hunt;
-	bool found;
+	bool at_hand;
+	int wanted;
 
 	hunt_begin(&hunt, room);
-	if (hunt.policy->victims == KCACHE_VICTIMS_NONE ||
-	    kcache_place_population(held, hunt.timed) < count ||
-	    (hunt.policy->ranking == KCACHE_BY_DENSITY && kcache_adaptive_is_due(hunt.cache, hunt.model)))
+	wanted = samples_wanted(&hunt);
+	if (hunt.victims == KCACHE_VICTIMS_NONE ||
+	    kcache_place_population(held, hunt.timed) < wanted)
+		return;
+	if (hunt.policy->ranking == KCACHE_BY_DENSITY &&
+	    kcache_adaptive_is_due(hunt.cache, hunt.model))
 		return;
 
-	do {
-		spin_lock(&hunt.pool->lock);
-		if (count)
-			pool_fill(&hunt, held, reciprocal_scale(kcache_random(hunt.cache), KCACHE_SLOTS),
-				  count);
-		found = pool_pop(&hunt, &candidate);
-		spin_unlock(&hunt.pool->lock);
-		count = 0;
-	} while (found && !evict_nested(&hunt, held, &candidate));
+	pool_lock(&hunt);
+	sample_buckets(&hunt, held, reciprocal_scale(kcache_random(hunt.cache), KCACHE_BUCKETS),
+		       wanted, &best);
+	at_hand = best.score <= kcache_mark_score(hunt.pool->best);
+	if (!at_hand) {
+		kcache_pool_pop(hunt.pool, &candidate);
+		offer(&hunt, held, &best);
+	}
+	spin_unlock(&hunt.pool->lock);
+
+	place = *held;
+	if (!at_hand) {
+		evict_nested(&hunt, &place, &candidate);
+	} else if (best.entry != held->entry) {
+		place.entry = best.entry;
+		place.slot = best.slot;
+		remove_victim(&hunt, &place);
+	}
+	held->garbage = place.garbage;
 }

@@ -52,6 +52,8 @@ void kcache_expires_requeue(struct kcache *cache, struct kcache_expires *expires
 	if (earliest != KCACHE_NEVER)
 		rb_add_cached(&seg->expires, &expires->segments, is_earlier);
 	first = rb_first_cached(&expires->segments);
+	if (first)
+		WRITE_ONCE(expires->position, READ_ONCE(segment_of(first)->prefix));
 	WRITE_ONCE(expires->earliest, first ? segment_of(first)->earliest : KCACHE_NEVER);
 	spin_unlock(&expires->lock);
 
@@ -71,20 +73,10 @@ void kcache_expires_refresh(struct kcache *cache, struct kcache_expires *expires
 	kcache_expires_requeue(cache, expires, seg, earliest);
 }
 
-/* A position in the segment that is due first. Returns false if the index is empty. */
-bool kcache_expires_first(struct kcache_expires *expires, u32 *position)
-{
-	struct rb_node *node;
-
-	spin_lock(&expires->lock);
-	node = rb_first_cached(&expires->segments);
-	if (node)
-		*position = READ_ONCE(segment_of(node)->prefix);
-	spin_unlock(&expires->lock);
-	return node;
-}
-
-/* The same for any segment. A level has twice the nodes of the last, and gets twice the chance. */
+/*
+ * A position in a random segment of the index, or false if it is empty. A level of
+ * the tree has twice the nodes of the last, and gets twice the chance.
+ */
 bool kcache_expires_random(struct kcache_expires *expires, u64 random, u32 *position)
 {
 	struct rb_node *node, *chosen;

@@ -101,11 +101,13 @@ void kcache_feed_emit(struct kcache *cache, const struct kcache_key *key, enum k
 {
 	struct kcache_subscriber *sub;
 
-	list_for_each_entry_srcu(sub, &cache->subscribers, node, srcu_read_lock_held(&kcache_srcu)) {
+	list_for_each_entry_srcu(sub, &cache->subscribers, node,
+				 srcu_read_lock_held(&kcache_srcu)) {
 		if (!(sub->causes & cause) || !(sub->databases & BIT(key->db)))
 			continue;
 		if (cause == KCACHE_CAUSE_FLUSH ||
-		    (key->len >= sub->prefix_len && !memcmp(key->bytes, sub->prefix, sub->prefix_len)))
+		    (key->len >= sub->prefix_len &&
+		     !memcmp(key->bytes, sub->prefix, sub->prefix_len)))
 			push(cache, sub, key, cause);
 	}
 }
@@ -133,7 +135,8 @@ static int book(struct kcache *cache, size_t wanted)
 	share = max(share, least);
 	/* Half of what is left, so that the first does not shut out the second. */
 	if (cache->nr_subscribers < KCACHE_SUBSCRIBERS_MAX && cache->ring_bytes + least <= share) {
-		size = rounddown_pow_of_two(max(least, min(wanted, (share - cache->ring_bytes) / 2)));
+		size = rounddown_pow_of_two(
+			max(least, min(wanted, (share - cache->ring_bytes) / 2)));
 		WRITE_ONCE(cache->nr_subscribers, cache->nr_subscribers + 1);
 		cache->ring_bytes += size;
 	}
@@ -231,7 +234,7 @@ int kcache_feed_subscribe(struct kcache_client *client, const struct kcache_subs
 		if (err != -ENOSPC || size <= RING_LEAST)
 			return err;
 	}
-	/* Let the writers finish that have not seen the subscriber: it must miss no later change. */
+	/* Let writers finish that have not seen the subscriber, so that it misses nothing. */
 	synchronize_srcu_expedited(&kcache_srcu);
 	return size;
 }

@@ -120,7 +120,8 @@ static long ioctl_subscribe(struct kcache_client *client, void __user *arg, size
 	if (wish.databases & ~KCACHE_ALL_DATABASES)
 		return -ECHRNG;
 	if (!wish.databases || !wish.causes || wish.causes & ~KCACHE_CAUSE_ALL ||
-	    (wish.ring_size && wish.ring_size < KCACHE_RING_MIN) || wish.ring_size > KCACHE_RING_MAX)
+	    (wish.ring_size && wish.ring_size < KCACHE_RING_MIN) ||
+	    wish.ring_size > KCACHE_RING_MAX)
 		return -EINVAL;
 	return kcache_feed_subscribe(client, &wish);
 }
@@ -149,7 +150,8 @@ static noinline long ioctl_other(struct kcache_client *client, unsigned int cmd,
 	size_t size = _IOC_SIZE(cmd);
 
 	if (ANY_SIZE(cmd) == ANY_SIZE(KCACHE_IOC_OP))
-		return check_size(sizeof(struct kcache_op), size) ?: kcache_run_op(client, arg, size);
+		return check_size(sizeof(struct kcache_op), size) ?:
+		       kcache_run_op(client, arg, size);
 	if (ANY_SIZE(cmd) == ANY_SIZE(KCACHE_IOC_BATCH))
 		return ioctl_batch(client, arg, size);
 	if (_IOC_TYPE(cmd) == KCACHE_IOC_MAGIC && kcache_is(cache, KCACHE_DEAD))
@@ -181,7 +183,8 @@ static noinline long ioctl_other(struct kcache_client *client, unsigned int cmd,
 long kcache_ioctl(struct file *file, unsigned int cmd, unsigned long arg)
 {
 	if (likely(cmd == KCACHE_IOC_OP))
-		return kcache_run_op(file->private_data, (void __user *)arg, sizeof(struct kcache_op));
+		return kcache_run_op(file->private_data, (void __user *)arg,
+				     sizeof(struct kcache_op));
 	return ioctl_other(file->private_data, cmd, (void __user *)arg);
 }
 

@@ -37,7 +37,8 @@ void kcache_secret_init(struct kcache_secret *secret)
 
 u64 kcache_siphash(const u8 *bytes, size_t len, const struct kcache_secret *secret)
 {
-	u64 v0 = secret->state[0], v1 = secret->state[1], v2 = secret->state[2], v3 = secret->state[3];
+	u64 v0 = secret->state[0], v1 = secret->state[1], v2 = secret->state[2],
+	    v3 = secret->state[3];
 	const u8 *end = bytes + round_down(len, sizeof(u64));
 	u64 last = (u64)len << 56 | last_bytes(bytes, len);
 

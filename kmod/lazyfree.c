@@ -118,7 +118,8 @@ struct kcache_blob *kcache_lazyfree_reuse(struct kcache *cache, unsigned int ord
 	struct kcache_blob *blob, *rest;
 	struct llist_node *node;
 
-	if (llist_empty(&lazyfree->blobs) || kcache_over_limit(cache) || !mutex_trylock(&lazyfree->lock))
+	if (llist_empty(&lazyfree->blobs) || kcache_over_limit(cache) ||
+	    !mutex_trylock(&lazyfree->lock))
 		return NULL;
 	node = llist_del_first(&lazyfree->blobs);
 	blob = node ? llist_entry(node, struct kcache_blob, dead) : NULL;
@@ -231,7 +232,8 @@ bool kcache_lazyfree_help(struct kcache *cache)
 	step(cache);
 	mutex_unlock(&lazyfree->lock);
 	if (!atomic_read(&lazyfree->jobs))
-		wait_var_event_timeout(&lazyfree->in_callers, !atomic_read(&lazyfree->in_callers), 1);
+		wait_var_event_timeout(&lazyfree->in_callers, !atomic_read(&lazyfree->in_callers),
+				       1);
 	return true;
 }
 

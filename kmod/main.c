@@ -44,7 +44,7 @@ static int __init kcache_init(void)
 	err = misc_register(&kcache_control);
 	if (err)
 		goto exit_registry;
-	/* Last, since a file that has been opened could not be taken back if a later step failed. */
+	/* Last, since an open file could not be taken back if a later step failed. */
 	err = kcache_create_default();
 	if (err)
 		goto deregister_control;

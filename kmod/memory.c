@@ -10,7 +10,8 @@
 
 static unsigned int total_memory_percent = 50;
 module_param(total_memory_percent, uint, 0444);
-MODULE_PARM_DESC(total_memory_percent, "Share of RAM for all caches together, 1 to 90 (default 50)");
+MODULE_PARM_DESC(total_memory_percent,
+		 "Share of RAM for all caches together, 1 to 90 (default 50)");
 
 static size_t total_limit __ro_after_init;
 static atomic_long_t total_used __cacheline_aligned_in_smp;

@@ -6,10 +6,13 @@
 #include <linux/sched/signal.h>
 
 #include "op.h"
+#include "pack.h"
 #include "read.h"
 #include "replica.h"
 
 #define CHUNK_OPS	((u32)(KCACHE_BUFFER_MAX / sizeof(struct kcache_op)))
+/* A smaller table stays in the CPU's caches. */
+#define PREFETCH_ABOVE	SZ_2M
 
 /* The fields that an opcode uses, and what it does with the cache. */
 enum {
@@ -40,26 +43,26 @@ struct rule {
 #define TIMING		(F(ABSTIME) | F(JITTER))
 
 static const struct rule rules[KCACHE_OP_LAST + 1] = {
-	[KCACHE_OP_GET]		= { kcache_read, KEY | BUF | READS, 0,
-				    F(PEEK) | F(RANGE) | F(STAMP) | F(ABSTIME) },
-	[KCACHE_OP_STAT]	= { kcache_read, KEY | READS, 0, F(PEEK) | F(ABSTIME) },
-	[KCACHE_OP_SET]		= { kcache_set, KEY | VALUE | TTL | WRITES, 0,
-				    F(NX) | F(XX) | F(IF_VERSION) | F(LEASE) | F(KEEP_TTL) | TIMING |
+	[KCACHE_OP_GET] = { kcache_read, KEY | BUF | READS, 0,
+			    F(PEEK) | F(RANGE) | F(STAMP) | F(ABSTIME) | F(PACKED) },
+	[KCACHE_OP_STAT] = { kcache_read, KEY | READS, 0, F(PEEK) | F(ABSTIME) },
+	[KCACHE_OP_SET] = { kcache_set, KEY | VALUE | TTL | WRITES, 0,
+			    F(NX) | F(XX) | F(IF_VERSION) | F(LEASE) | F(KEEP_TTL) | TIMING |
 				    F(GET) },
-	[KCACHE_OP_DEL]		= { kcache_del, KEY | WRITES, 0, F(IF_VERSION) | F(GET) | F(ASYNC) },
-	[KCACHE_OP_EXPIRE]	= { kcache_expire, KEY | TTL | WRITES, 0,
-				    F(NX) | F(XX) | F(GT) | F(LT) | TIMING | F(GET) },
-	[KCACHE_OP_PERSIST]	= { kcache_persist, KEY | WRITES, 0, F(GET) },
-	[KCACHE_OP_INCR]	= { kcache_incr, KEY | TTL | READS | WRITES, 1,
-				    F(XX) | F(BOUNDS) | TIMING },
-	[KCACHE_OP_APPEND]	= { kcache_append, KEY | VALUE | TTL | WRITES, 0, F(XX) | TIMING },
-	[KCACHE_OP_RENAME]	= { kcache_rename, KEY | VALUE | WRITES, 0, F(NX) },
-	[KCACHE_OP_SCAN]	= { kcache_scan, KEY | BUF | READS, 2 },
-	[KCACHE_OP_DEL_PREFIX]	= { kcache_del_prefix, KEY | WRITES },
-	[KCACHE_OP_RANDOM]	= { kcache_random_key, BUF | READS },
-	[KCACHE_OP_FLUSH]	= { kcache_flush_op, WRITES, 0, F(ALL) | F(ASYNC) },
-	[KCACHE_OP_LEASE]	= { kcache_lease, KEY | BUF | READS | WRITES, 3 },
-	[KCACHE_OP_RELEASE]	= { kcache_release, KEY | TOKEN | WRITES },
+	[KCACHE_OP_DEL] = { kcache_del, KEY | WRITES, 0, F(IF_VERSION) | F(GET) | F(ASYNC) },
+	[KCACHE_OP_EXPIRE] = { kcache_expire, KEY | TTL | WRITES, 0,
+			       F(NX) | F(XX) | F(GT) | F(LT) | TIMING | F(GET) },
+	[KCACHE_OP_PERSIST] = { kcache_persist, KEY | WRITES, 0, F(GET) },
+	[KCACHE_OP_INCR] = { kcache_incr, KEY | TTL | READS | WRITES, 1,
+			     F(XX) | F(BOUNDS) | TIMING },
+	[KCACHE_OP_APPEND] = { kcache_append, KEY | VALUE | TTL | WRITES, 0, F(XX) | TIMING },
+	[KCACHE_OP_RENAME] = { kcache_rename, KEY | VALUE | WRITES, 0, F(NX) },
+	[KCACHE_OP_SCAN] = { kcache_scan, KEY | BUF | READS, 2 },
+	[KCACHE_OP_DEL_PREFIX] = { kcache_del_prefix, KEY | WRITES },
+	[KCACHE_OP_RANDOM] = { kcache_random_key, BUF | READS },
+	[KCACHE_OP_FLUSH] = { kcache_flush_op, WRITES, 0, F(ALL) | F(ASYNC) },
+	[KCACHE_OP_LEASE] = { kcache_lease, KEY | BUF | READS | WRITES, 3 },
+	[KCACHE_OP_RELEASE] = { kcache_release, KEY | TOKEN | WRITES },
 };
 
 static __always_inline bool has_stray_field(const struct kcache_op *op, const struct rule *rule,
@@ -84,14 +87,13 @@ static __always_inline bool has_stray_field(const struct kcache_op *op, const st
 	       (nr_args < 3 ? op->args[2] : 0);
 }
 
-static bool flags_make_sense(const struct kcache_op *op, const struct rule *rule)
+static __always_inline bool flags_make_sense(const struct kcache_op *op, const struct rule *rule,
+					     u32 flags)
 {
-	u32 flags = op->flags;
-
-	return !(flags & ~rule->flags) && op->jitter <= 100 &&
+	return !(flags & ~rule->flags) && !(flags & F(JITTER) && op->jitter > 100) &&
 	       !(flags & F(NX) && flags & (F(XX) | F(GT) | F(LT))) &&
 	       !(flags & F(GT) && flags & F(LT)) && !(flags & F(IF_VERSION) && flags & F(LEASE)) &&
-	       !(flags & F(STAMP) && flags & F(ABSTIME)) &&
+	       !(flags & F(STAMP) && flags & (F(ABSTIME) | F(PACKED))) &&
 	       !(flags & F(BOUNDS) && op->incr.min > op->incr.max);
 }
 
@@ -110,7 +112,8 @@ static __always_inline int check(const struct kcache_op *op, u8 opcode, u32 flag
 {
 	const struct rule *rule = &rules[opcode];
 
-	if (unlikely((flags && !flags_make_sense(op, rule)) || has_stray_field(op, rule, flags)))
+	if (unlikely((flags && !flags_make_sense(op, rule, flags)) ||
+		     has_stray_field(op, rule, flags)))
 		return -EINVAL;
 	if (unlikely(op->db >= KCACHE_DATABASES))
 		return -ECHRNG;
@@ -171,39 +174,71 @@ static noinline int run_any(struct kcache_request *req, struct kcache_op *op, u6
 	if (!opcode || opcode > KCACHE_OP_LAST)
 		return -EOPNOTSUPP;
 	opcode = array_index_nospec(opcode, KCACHE_OP_LAST + 1);
-	return admit(req, op, hash, opcode, op->flags) ?: count_rejection(req, rules[opcode].run(req));
+	return admit(req, op, hash, opcode, op->flags) ?:
+	       count_rejection(req, rules[opcode].run(req));
 }
 
 /* The two operations that matter most: the same code, with constants that let most of it go. */
 static __always_inline int run_plain_get(struct kcache_request *req, struct kcache_op *op, u64 hash)
 {
 	int result = admit(req, op, hash, KCACHE_OP_GET, 0) ?:
-		     kcache_read_lockless(req, op, &req->key, 0, true);
+		     kcache_read_lockless(req, op, 0, req->out_buffer.small,
+					  sizeof(req->out_buffer.small));
 
 	return likely(result >= -MAX_ERRNO) ? result : kcache_read_again(req, result);
 }
 
 static __always_inline int run_plain_set(struct kcache_request *req, struct kcache_op *op, u64 hash)
 {
-	return admit(req, op, hash, KCACHE_OP_SET, 0) ?: count_rejection(req, kcache_set_plain(req));
+	return admit(req, op, hash, KCACHE_OP_SET, 0) ?:
+	       count_rejection(req, kcache_set_plain(req));
 }
 
-/* Run one operation and write its reply. Returns false if that cannot be written. */
-static __always_inline bool run(struct kcache_request *req, struct kcache_op *op, u64 hash,
-				struct kcache_op __user *user_op)
+static __always_inline void begin(struct kcache_request *req, struct kcache_op *op)
 {
-	struct kcache_reply *reply = &op->reply;
-
 	req->op = op;
-	*reply = (struct kcache_reply){ .size = -1, .ttl_ms = KCACHE_NO_TTL };
+	op->reply = (struct kcache_reply){ .size = -1, .ttl_ms = KCACHE_NO_TTL };
+}
 
+static __always_inline int run(struct kcache_request *req, struct kcache_op *op, u64 hash)
+{
 	if (op->opcode == KCACHE_OP_GET && !op->flags)
-		reply->result = run_plain_get(req, op, hash);
-	else if (op->opcode == KCACHE_OP_SET && !op->flags)
-		reply->result = run_plain_set(req, op, hash);
-	else
-		reply->result = run_any(req, op, hash);
+		return run_plain_get(req, op, hash);
+	if (op->opcode == KCACHE_OP_SET && !op->flags)
+		return run_plain_set(req, op, hash);
+	return run_any(req, op, hash);
+}
 
+/* A small value waits in the pack. Anything else goes straight to its place in the buffer. */
+static __always_inline bool run_packed_get(struct kcache_request *req, struct kcache_op *op,
+					   u64 hash, struct kcache_pack *pack)
+{
+	int len = KCACHE_READ_NEEDS_BUFFER;
+
+	if (!kcache_pack_enter(pack, op))
+		return false;
+	if (unlikely(!pack->staged))
+		pack->staged = kcache_scratch_alloc();
+	if (likely(op->flags == F(PACKED) && pack->staged && pack->nr_staged < KCACHE_BUFFER_MAX))
+		len = admit(req, op, hash, KCACHE_OP_GET, F(PACKED)) ?:
+		      kcache_read_to(req, op, F(PACKED), pack->staged + pack->nr_staged,
+				     KCACHE_BUFFER_MAX - pack->nr_staged);
+	if (likely(len >= 0)) {
+		pack->nr_staged += len;
+	} else if (len < -MAX_ERRNO) {
+		if (!kcache_pack_flush(pack))
+			return false;
+		len = run_any(req, op, hash);
+	}
+	pack->used += max(len, 0);
+	op->reply.result = len;
+	return true;
+}
+
+/* Returns false after a fault. */
+static __always_inline bool put_reply(struct kcache_op __user *user_op,
+				      const struct kcache_reply *reply)
+{
 	if (!user_write_access_begin(&user_op->reply, sizeof(*reply)))
 		return false;
 	unsafe_put_user(reply->result, &user_op->reply.result, fault);
@@ -220,7 +255,8 @@ fault:
 
 static __always_inline u64 hash_if_inline(struct kcache *cache, const struct kcache_op *op)
 {
-	return likely(op->key_len <= KCACHE_KEY_INLINE) ? kcache_hash(cache, op->key, op->key_len) : 0;
+	return likely(op->key_len <= KCACHE_KEY_INLINE) ? kcache_hash(cache, op->key, op->key_len) :
+							  0;
 }
 
 static __always_inline void request_init(struct kcache_request *req, struct kcache_client *client)
@@ -243,7 +279,7 @@ static __always_inline void request_exit(struct kcache_request *req)
 /* @size is the caller's idea of the size of an operation, and no less than ours. */
 long kcache_run_op(struct kcache_client *client, struct kcache_op __user *user_op, size_t size)
 {
-	/* Zeroing these would cost a tenth of a get. Only the reply goes out, and is set in full. */
+	/* Zeroing these would cost a tenth of a get. Only the reply goes out, set in full. */
 	struct kcache_request req __uninitialized;
 	struct kcache_op op __uninitialized;
 	int err;
@@ -256,39 +292,54 @@ long kcache_run_op(struct kcache_client *client, struct kcache_op __user *user_o
 		return err;
 
 	request_init(&req, client);
-	err = run(&req, &op, hash_if_inline(client->cache, &op), user_op) ? op.reply.result : -EFAULT;
+	begin(&req, &op);
+	op.reply.result = run(&req, &op, hash_if_inline(client->cache, &op));
 	request_exit(&req);
 	kcache_count(client->cache, KCACHE_COMMANDS);
-	return err;
+	return put_reply(user_op, &op.reply) ? op.reply.result : -EFAULT;
 }
 
 /* Returns how many of @count operations could be fetched, or the error if that is none. */
 static int fetch(struct kcache_op *ops, const void __user *from, u32 count, u32 op_size)
 {
+	unsigned long missing;
+
 	if (unlikely(op_size != sizeof(*ops)))
 		return copy_struct_from_user(ops, sizeof(*ops), from, op_size) ?: 1;
-	return count - DIV_ROUND_UP(copy_from_user(ops, from, count * sizeof(*ops)), sizeof(*ops)) ?:
-	       -EFAULT;
+	missing = copy_from_user(ops, from, count * sizeof(*ops));
+	return count - DIV_ROUND_UP(missing, sizeof(*ops)) ?: -EFAULT;
 }
 
 /* Start the cache misses of all the operations at once, rather than wait for each in turn. */
-static void hash_and_prefetch(struct kcache *cache, const struct kcache_op *ops, u64 *hashes,
-			      int count)
+static void prefetch_buckets(struct kcache *cache, unsigned int db, const u64 *hashes, int count)
 {
 	int idx = srcu_read_lock(&kcache_srcu), i;
+	struct kcache_table *table = kcache_table(cache, db % KCACHE_DATABASES);
 
-	for (i = 0; i < count; i++) {
-		struct kcache_table *table = kcache_table(cache, ops[i].db % KCACHE_DATABASES);
-		struct kcache_segment *seg;
+	if (table && atomic_read(&table->nr_segments) > PREFETCH_ABOVE / PAGE_SIZE) {
+		for (i = 0; i < count; i++) {
+			struct kcache_segment *seg;
 
-		hashes[i] = hash_if_inline(cache, &ops[i]);
-		if (!table)
-			continue;
-		seg = kcache_table_segment(table, kcache_hash_position(hashes[i]));
-		prefetch(seg);
-		prefetch(&seg->buckets[kcache_hash_bucket(hashes[i])]);
+			seg = kcache_table_segment(table, kcache_hash_position(hashes[i]));
+			prefetch(seg);
+			prefetch(&seg->buckets[kcache_hash_bucket(hashes[i])]);
+		}
 	}
 	srcu_read_unlock(&kcache_srcu, idx);
+}
+
+/* Returns false after a fault that no reply can report. */
+static __always_inline bool run_in_batch(struct kcache_request *req, struct kcache_op *op, u64 hash,
+					 struct kcache_pack *pack)
+{
+	begin(req, op);
+	if (op->opcode == KCACHE_OP_GET && op->flags & F(PACKED))
+		return run_packed_get(req, op, hash, pack);
+	/* This operation may read what an earlier get has returned. */
+	if (!kcache_pack_flush(pack))
+		return false;
+	op->reply.result = run(req, op, hash);
+	return true;
 }
 
 /* @batch has been checked. */
@@ -298,6 +349,7 @@ long kcache_run_batch(struct kcache_client *client, const struct kcache_batch *b
 	struct kcache_request req __uninitialized;
 	u64 hashes[CHUNK_OPS] __uninitialized;
 	struct kcache_op *ops = kcache_scratch_alloc();
+	struct kcache_pack pack = {};
 	long done = 0;
 
 	if (!ops)
@@ -312,9 +364,12 @@ long kcache_run_batch(struct kcache_client *client, const struct kcache_batch *b
 			done = done ?: count;
 			break;
 		}
-		hash_and_prefetch(req.cache, ops, hashes, count);
+		for (i = 0; i < count; i++)
+			hashes[i] = hash_if_inline(req.cache, &ops[i]);
+		prefetch_buckets(req.cache, ops->db, hashes, count);
 		for (i = 0; i < count; i++, user_op += batch->op_size) {
-			if (!run(&req, &ops[i], hashes[i], user_op)) {
+			if (!run_in_batch(&req, &ops[i], hashes[i], &pack) ||
+			    !put_reply(user_op, &ops[i].reply)) {
 				done = -EFAULT;
 				goto out;
 			}
@@ -325,6 +380,10 @@ long kcache_run_batch(struct kcache_client *client, const struct kcache_batch *b
 		cond_resched();
 	}
 out:
+	if (!kcache_pack_flush(&pack))
+		done = -EFAULT;
+	if (pack.staged)
+		kcache_scratch_free(pack.staged);
 	request_exit(&req);
 	kcache_scratch_free(ops);
 	this_cpu_add(client->cache->cpu->counters[KCACHE_COMMANDS], max(done, 0L));

@@ -18,7 +18,8 @@ void kcache_place_seize_random(struct kcache_place *place, bool timed)
 	/* The directory uses the top bits; mixing lets the rest choose the slot. */
 	u64 more = position * GOLDEN_RATIO_64;
 
-	if (timed && place->table && !READ_ONCE(kcache_table_segment(place->table, position)->nr_timed))
+	if (timed && place->table &&
+	    !READ_ONCE(kcache_table_segment(place->table, position)->nr_timed))
 		kcache_expires_random(&place->table->expires, ror64(more, 32), &position);
 	kcache_place_seize(place, position);
 	place->slot = reciprocal_scale(upper_32_bits(more), KCACHE_SLOTS);
@@ -87,5 +88,6 @@ void kcache_place_expire(struct kcache_place *place, const struct kcache_key *ke
 	this_cpu_add(cache->cpu->counters[KCACHE_EXPIRED_LAG], lag);
 	if (lag > this_cpu_read(cache->cpu->counters[KCACHE_EXPIRED_LAG_MAX]))
 		this_cpu_write(cache->cpu->counters[KCACHE_EXPIRED_LAG_MAX], lag);
-	kcache_place_remove(place, key, KCACHE_CAUSE_EXPIRE, kcache_setting(cache, KCACHE_LAZY_EXPIRE));
+	kcache_place_remove(place, key, KCACHE_CAUSE_EXPIRE,
+			    kcache_setting(cache, KCACHE_LAZY_EXPIRE));
 }

@@ -109,11 +109,19 @@ static inline struct kcache_key kcache_place_key(const struct kcache_place *plac
 	};
 }
 
-/* Go on to the next entry of a sample. */
-static inline struct kcache_entry *kcache_place_sample(struct kcache_place *place, bool timed)
+/*
+ * Go on to the next entry of a sample, round the end of the segment, which must
+ * have one. Neighbours have nothing in common but some bits of a keyed hash, so
+ * a run of them is as good as that many draws.
+ */
+static __always_inline struct kcache_entry *kcache_place_sample(struct kcache_place *place,
+								bool timed)
 {
-	place->entry = kcache_segment_sample(place->seg, &place->slot, timed);
-	return place->entry;
+	unsigned int slot = kcache_segment_next(place->seg, place->slot + 1, timed);
+
+	if (unlikely(slot == KCACHE_SLOTS))
+		slot = kcache_segment_next(place->seg, 0, timed);
+	return kcache_place_move(place, slot);
 }
 
 /* How many entries kcache_place_sample() can give before it repeats one. */

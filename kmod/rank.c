@@ -7,7 +7,7 @@
 u32 kcache_lfu_count(const struct kcache *cache, u32 rank, u32 clock)
 {
 	u64 period = kcache_setting(cache, KCACHE_LFU_DECAY_TIME) * 60 * HZ;
-	u64 idle = (u64)kcache_rank_idle(rank, clock) << KCACHE_TICK_SHIFT;
+	u64 idle = kcache_rank_idle(rank, clock) * KCACHE_TICK;
 	u32 count = kcache_rank_count(rank);
 
 	if (!period || idle < period)

@@ -16,7 +16,7 @@
 #define KCACHE_RANK_STAMP	GENMASK(31, 8)
 #define KCACHE_RANK_COUNT	GENMASK(7, 0)
 #define KCACHE_CLOCK_MASK	GENMASK(23, 0)
-#define KCACHE_TICK_SHIFT	ilog2(HZ / 4)
+#define KCACHE_TICK		BIT(ilog2(HZ / 4))	/* in jiffies */
 #define KCACHE_TURNOVER		1024
 
 /* As in Redis, so that a new key outranks one that has decayed. */
@@ -24,7 +24,7 @@
 
 static inline u32 kcache_clock(const struct kcache *cache)
 {
-	return (atomic_read(&cache->ticks) + (jiffies >> KCACHE_TICK_SHIFT)) & KCACHE_CLOCK_MASK;
+	return (atomic_read(&cache->ticks) + jiffies / KCACHE_TICK) & KCACHE_CLOCK_MASK;
 }
 
 static inline u32 kcache_rank(u32 clock, u32 count)

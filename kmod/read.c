@@ -54,13 +54,18 @@ static noinline int read_locked(struct kcache_request *req)
 /* Get, or stat, after a try that came to @why. */
 int kcache_read_again(struct kcache_request *req, int why)
 {
-	struct kcache_op *op = req->op;
+	u32 room = req->op->opcode == KCACHE_OP_GET ? sizeof(req->out_buffer.small) : 0;
+	u8 *bytes = req->out_buffer.small;
 	unsigned int tries;
 
 	for (tries = 0; tries < LOCKLESS_TRIES && why != KCACHE_READ_NEEDS_LOCK; tries++) {
-		if (why == KCACHE_READ_NEEDS_BUFFER && !kcache_buffer_grow(&req->out_buffer))
-			return -ENOMEM;
-		why = kcache_read_lockless(req, op, &req->key, op->flags, op->opcode == KCACHE_OP_GET);
+		if (why == KCACHE_READ_NEEDS_BUFFER) {
+			room = KCACHE_BUFFER_MAX;
+			bytes = kcache_buffer_get(&req->out_buffer, room);
+			if (!bytes)
+				return -ENOMEM;
+		}
+		why = kcache_read_lockless(req, req->op, req->op->flags, bytes, room);
 		if (why >= -MAX_ERRNO)
 			return why;
 	}

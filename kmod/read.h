@@ -21,11 +21,15 @@ enum {
 int kcache_read_again(struct kcache_request *req, int why);
 void kcache_reply_stamp(struct kcache_request *req, u64 epoch, u64 stripe_count);
 
-/* Under kcache_srcu. Fills in the reply and returns the length of @bytes, or an error. */
+/*
+ * Under kcache_srcu. Copies the value to @bytes, unless there is no @room at all.
+ * Fills in the reply and returns the length, or an error.
+ */
 static __always_inline int kcache_glimpse(struct kcache_request *req, struct kcache_op *op,
-					  const struct kcache_key *key, u32 flags, bool with_value,
-					  u8 **bytes)
+					  const struct kcache_key *key, u32 flags, u8 *bytes,
+					  u32 room)
 {
+	bool with_value = room;
 	struct kcache *cache = req->cache;
 	u64 epoch = flags & KCACHE_F_STAMP ? kcache_stamps_read(cache, KCACHE_EPOCH) : 0;
 	struct kcache_table *table = kcache_table(cache, key->db);
@@ -52,14 +56,14 @@ static __always_inline int kcache_glimpse(struct kcache_request *req, struct kca
 	size = kcache_shape_inline_len(shape);
 	fits = !with_value || !kcache_value_window(op, flags, size, &start, &len);
 	if (with_value && likely(fits)) {
-		*bytes = kcache_buffer_try(&req->out_buffer, len);
-		if (unlikely(!*bytes))
+		if (unlikely(len > room))
 			return KCACHE_READ_NEEDS_BUFFER;
-		data_race(memcpy(*bytes, entry->data + key->len + start, len));
+		/* Like all that is read up to the sequence check, this may be rubbish. */
+		data_race(memcpy(bytes, entry->data + key->len + start, len));
 	}
 	kcache_debug_yield();
-	version = data_race(kcache_entry_version(entry));
-	deadline = data_race(kcache_entry_deadline(entry));
+	version = data_race(kcache_entry_version(entry));	/* likewise */
+	deadline = data_race(kcache_entry_deadline(entry));	/* likewise */
 	if (flags & KCACHE_F_STAMP)
 		stripe_count = kcache_stamps_read(cache, kcache_stripe(key->hash));
 	if (unlikely(read_seqcount_retry(&seg->seq, seq)))
@@ -82,21 +86,25 @@ static __always_inline int kcache_glimpse(struct kcache_request *req, struct kca
 }
 
 /* One try without the lock. Returns the operation's result, or why there is none. */
-static __always_inline int kcache_read_lockless(struct kcache_request *req, struct kcache_op *op,
-						const struct kcache_key *key, u32 flags,
-						bool with_value)
+static __always_inline int kcache_read_to(struct kcache_request *req, struct kcache_op *op,
+					  u32 flags, u8 *bytes, u32 room)
 {
 	int idx = srcu_read_lock(&kcache_srcu);
-	u8 *bytes = NULL;
-	int len = kcache_glimpse(req, op, key, flags, with_value, &bytes);
+	int len = kcache_glimpse(req, op, &req->key, flags, bytes, room);
 
 	srcu_read_unlock(&kcache_srcu, idx);
-	if (unlikely(len < -MAX_ERRNO))
-		return len;
-	kcache_count_lookup(req, flags, len != -ENOENT);
-	if (len > 0 && copy_to_user(u64_to_user_ptr(op->buf), bytes, len))
-		return -EFAULT;
+	if (likely(len >= -MAX_ERRNO))
+		kcache_count_lookup(req, flags, len != -ENOENT);
 	return len;
+}
+
+/* The same, and on to user space. */
+static __always_inline int kcache_read_lockless(struct kcache_request *req, struct kcache_op *op,
+						u32 flags, u8 *bytes, u32 room)
+{
+	int len = kcache_read_to(req, op, flags, bytes, room);
+
+	return len > 0 && copy_to_user(u64_to_user_ptr(op->buf), bytes, len) ? -EFAULT : len;
 }
 
 #endif /* _KCACHE_READ_H */

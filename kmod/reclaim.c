@@ -66,7 +66,8 @@ bool kcache_reclaim_to(struct kcache *cache, size_t target, bool may_evict,
 			continue;
 		if (excess(cache, target) <= slack && kcache_compact(cache, KCACHE_COMPACT_ANY))
 			continue;
-		if (!(may_evict && kcache_evict(&room)) && !kcache_compact(cache, KCACHE_COMPACT_ANY))
+		if (!(may_evict && kcache_evict(&room)) &&
+		    !kcache_compact(cache, KCACHE_COMPACT_ANY))
 			break;
 	}
 	kcache_drain(cache);
@@ -75,8 +76,8 @@ bool kcache_reclaim_to(struct kcache *cache, size_t target, bool may_evict,
 
 void kcache_reclaim_background(struct kcache *cache)
 {
-	while (kcache_over_limit(cache) &&
-	       kcache_reclaim_to(cache, kcache_limit(cache), true, KCACHE_EVICTED_LIMIT, LIMIT_STEPS))
+	while (kcache_over_limit(cache) && kcache_reclaim_to(cache, kcache_limit(cache), true,
+							     KCACHE_EVICTED_LIMIT, LIMIT_STEPS))
 		;
 	/* While keys are going faster than they can be freed, their slabs empty unaided. */
 	while (!READ_ONCE(cache->cycle.behind) && !atomic_read(&cache->lazyfree.jobs) &&

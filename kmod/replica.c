@@ -17,7 +17,8 @@ int kcache_gate_closely(struct kcache_client *client, bool writes, bool reads)
 		return READ_ONCE(cache->follower) == client ? 0 : -ENOLINK;
 	if (writes && kcache_is(cache, KCACHE_REPLICA))
 		return -EROFS;
-	if (reads && kcache_is(cache, KCACHE_VOUCHED) && kcache_now() >= READ_ONCE(cache->fresh_until))
+	if (reads && kcache_is(cache, KCACHE_VOUCHED) &&
+	    kcache_now() >= READ_ONCE(cache->fresh_until))
 		return -ESTALE;
 	return 0;
 }
@@ -61,6 +62,7 @@ int kcache_follow(struct kcache_client *client, bool replica, s64 fresh_ms)
 		/* Writers that passed the gate finish before the follower starts to load. */
 		synchronize_srcu_expedited(&kcache_srcu);
 		kcache_cycle_restart(cache);
+		kcache_tidy_soon(cache);
 	}
 	return err;
 }
@@ -88,4 +90,5 @@ void kcache_promote(struct kcache *cache)
 	/* Likewise, nothing of the follower's lands after this returns. */
 	synchronize_srcu_expedited(&kcache_srcu);
 	kcache_cycle_restart(cache);
+	kcache_tidy_soon(cache);
 }

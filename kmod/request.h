@@ -64,7 +64,7 @@ struct kcache_request {
  */
 static inline u64 kcache_request_now(struct kcache_request *req)
 {
-	if (!req->now || req->now_jiffies != jiffies) {
+	if (!req->now || time_after(jiffies, req->now_jiffies)) {
 		req->now_jiffies = jiffies;
 		req->now = kcache_now();
 	}
@@ -118,7 +118,8 @@ static __always_inline void kcache_reply_entry(struct kcache_request *req, u32 f
 	if (!(flags & KCACHE_F_GET))
 		reply->size = entry ? kcache_entry_value_len(entry) : -1;
 	reply->version = entry ? kcache_entry_version(entry) : 0;
-	reply->ttl_ms = kcache_reply_ttl(req, flags, entry ? kcache_entry_deadline(entry) : KCACHE_NEVER);
+	reply->ttl_ms =
+		kcache_reply_ttl(req, flags, entry ? kcache_entry_deadline(entry) : KCACHE_NEVER);
 }
 
 static __always_inline void kcache_count_lookup(struct kcache_request *req, u32 flags, bool hit)

@@ -12,7 +12,7 @@
 #include "room.h"
 
 /* Sweeps that find nothing dead before a writer turns to evicting. */
-#define VAIN_SWEEPS	16
+#define VAIN_SWEEPS	2
 
 /* One request for memory. */
 struct need {
@@ -77,9 +77,9 @@ static bool recover(struct need *need)
 	struct kcache *cache = need->room->cache;
 
 	return (kcache_lazyfree_busy(&cache->lazyfree) && kcache_lazyfree_help(cache)) ||
-	       kcache_drain(cache) ||
-	       (need->vain_sweeps < VAIN_SWEEPS && sweep(need)) ||
-	       (kcache_slabs_are_sparse(&cache->slabs) && kcache_compact(cache, KCACHE_COMPACT_SPARSE));
+	       kcache_drain(cache) || (need->vain_sweeps < VAIN_SWEEPS && sweep(need)) ||
+	       (kcache_slabs_are_sparse(&cache->slabs) &&
+		kcache_compact(cache, KCACHE_COMPACT_SPARSE));
 }
 
 static bool may_evict_for(const struct kcache_room *room, size_t bytes, size_t limit)
@@ -105,18 +105,14 @@ static int reclaim(struct need *need)
 			return -EINTR;
 		if (kcache_is(cache, KCACHE_DEAD))
 			return -ENODEV;
-		if (recovered) {
-			exhausted = false;
-		} else if (may_evict_for(room, need->bytes, kcache_write_limit(cache)) &&
-			   kcache_evict(room)) {
-			if (need->slot_will_do && room->slot)
-				return 0;
-			exhausted = false;
-		} else if (exhausted) {
+		if (!recovered && may_evict_for(room, need->bytes, kcache_write_limit(cache)))
+			recovered = kcache_evict(room);
+		if (need->slot_will_do && room->slot)
+			return 0;
+		if (!recovered && exhausted)
 			return -ENOSPC;
-		} else {
-			exhausted = !sweep(need) && !kcache_compact(cache, KCACHE_COMPACT_ANY);
-		}
+		exhausted = !recovered && !sweep(need) &&
+			    !kcache_compact(cache, KCACHE_COMPACT_ANY);
 		cond_resched();
 	}
 }
@@ -189,7 +185,8 @@ struct kcache_entry *kcache_room_slot_now(struct kcache_room *room, struct kcach
 	if (READ_ONCE(cache->slabs.nr_arenas) > 1)
 		slot = kcache_slot_alloc_any(cache, class, true);
 	if (slot || room->urgent || room->slot || READ_ONCE(cache->databases) != BIT(place->db) ||
-	    kcache_lazyfree_busy(&cache->lazyfree) || atomic_long_read_acquire(&cache->memory.idle) ||
+	    kcache_lazyfree_busy(&cache->lazyfree) ||
+	    atomic_long_read_acquire(&cache->memory.idle) ||
 	    kcache_slabs_are_sparse(&cache->slabs) ||
 	    (deadline != KCACHE_NEVER && deadline < kcache_now()) ||
 	    !may_evict_for(room, bytes, limit) ||
@@ -307,7 +304,8 @@ int kcache_room_split(struct kcache_room *room, const struct kcache_key *key, bo
 	kcache_place_lock(&place, cache, key->db, kcache_hash_position(key->hash));
 	/* Making room may have evicted a few from it, which is no reason to throw that away. */
 	split = kcache_place_population(&place, false) > KCACHE_MERGE_COUNT &&
-		kcache_segment_can_split(place.seg) && kcache_split_needs_node(place.seg) == needs_node;
+		kcache_segment_can_split(place.seg) &&
+		kcache_split_needs_node(place.seg) == needs_node;
 	if (split)
 		kcache_table_split(cache, place.table, place.seg, upper, node);
 	kcache_place_unlock(&place);

@@ -69,7 +69,8 @@ static __always_inline void walk_segment(struct walk *walk, visit_fn *visit)
 
 	BUILD_BUG_ON(KCACHE_SLOTS >= CURSOR_SLOT);
 
-	kcache_place_lock(&place, req->cache, req->key.db, FIELD_GET(CURSOR_POSITION, walk->cursor));
+	kcache_place_lock(&place, req->cache, req->key.db,
+			  FIELD_GET(CURSOR_POSITION, walk->cursor));
 	if (!place.seg) {
 		walk->cursor = 0;
 		goto unlock;
@@ -165,7 +166,8 @@ int kcache_del_prefix(struct kcache_request *req)
 	do {
 		walk.len = 0;
 		walk_segment(&walk, delete_key);
-		err = fatal_signal_pending(current) ? -EINTR : kcache_gate(req->client, true, false);
+		err = fatal_signal_pending(current) ? -EINTR :
+						      kcache_gate(req->client, true, false);
 	} while (walk.cursor && !err);
 	return err;
 }
@@ -219,5 +221,6 @@ int kcache_random_key(struct kcache_request *req)
 	req->op->reply.size = walk.len;
 	if (walk.len > walk.room)
 		return -ENOBUFS;
-	return copy_to_user(u64_to_user_ptr(req->op->buf), walk.bytes, walk.len) ? -EFAULT : walk.len;
+	return copy_to_user(u64_to_user_ptr(req->op->buf), walk.bytes, walk.len) ? -EFAULT :
+										   walk.len;
 }

@@ -40,10 +40,12 @@ void kcache_segment_point(struct kcache_segment *seg, unsigned int slot,
 	set_handle(kcache_slot_bucket(seg, slot), slot % KCACHE_BUCKET_SLOTS, entry);
 }
 
-static void count_overflow(struct kcache_bucket *bucket, int change)
+static void count_overflow(struct kcache_bucket *bucket, u64 hash, int change)
 {
-	if (bucket->overflow != U8_MAX)
-		WRITE_ONCE(bucket->overflow, bucket->overflow + change);
+	u8 mask = kcache_overflow_mask(hash);
+
+	if ((bucket->overflow & mask) != mask)
+		WRITE_ONCE(bucket->overflow, bucket->overflow + change * (mask & 0x11));
 }
 
 /* The segment must not be full. Returns the entry's slot. */
@@ -56,7 +58,7 @@ unsigned int kcache_segment_insert(struct kcache_segment *seg, u64 hash,
 
 	kcache_segment_change(seg);
 	while (!(empty = kcache_bucket_match(&seg->buckets[b], 0))) {
-		count_overflow(&seg->buckets[b], 1);
+		count_overflow(&seg->buckets[b], hash, 1);
 		b = kcache_next_bucket(b, hash);
 	}
 	bucket = &seg->buckets[b];
@@ -80,6 +82,7 @@ void kcache_segment_remove(struct kcache_segment *seg, unsigned int slot, u64 ha
 	if (!kcache_slot_is_displaced(seg, slot))
 		return;
 	bucket->displaced &= ~BIT(slot % KCACHE_BUCKET_SLOTS);
-	for (b = kcache_hash_bucket(hash); &seg->buckets[b] != bucket; b = kcache_next_bucket(b, hash))
-		count_overflow(&seg->buckets[b], -1);
+	for (b = kcache_hash_bucket(hash); &seg->buckets[b] != bucket;
+	     b = kcache_next_bucket(b, hash))
+		count_overflow(&seg->buckets[b], hash, -1);
 }

@@ -20,8 +20,9 @@
  * struct kcache_bucket - Eight slots
  * @tags: A byte of each entry's hash, or 0 for an empty slot.
  * @tag_word: The same, to compare all at once.
- * @overflow: The entries that passed this bucket because it was full. It sticks
- *	at its maximum, which only makes misses look further.
+ * @overflow: The entries that passed this bucket because it was full: two counts
+ *	of four bits, for half of the hashes each. A count sticks at its maximum,
+ *	which only makes misses look further.
  * @displaced: The slots whose entries have passed some bucket.
  * @timed: The slots whose entries have a deadline: see expires.c.
  * @earliest: No deadline here is earlier than this.
@@ -104,6 +105,11 @@ static inline unsigned int kcache_next_bucket(unsigned int bucket, u64 hash)
 	return bucket < KCACHE_BUCKETS ? bucket : bucket - KCACHE_BUCKETS;
 }
 
+static inline u8 kcache_overflow_mask(u64 hash)
+{
+	return hash & BIT(BITS_PER_BYTE + 2) ? 0xf0 : 0x0f;
+}
+
 /* The top bit of each byte that holds @tag. The lowest is right; others may be @tag ^ 1. */
 static inline u64 kcache_bucket_match(const struct kcache_bucket *bucket, u8 tag)
 {
@@ -112,12 +118,22 @@ static inline u64 kcache_bucket_match(const struct kcache_bucket *bucket, u8 tag
 	return (diff - REPEAT_BYTE(1)) & ~diff & REPEAT_BYTE(0x80);
 }
 
+/* The top bit of each byte whose slot has an entry, or one with a deadline. */
+static __always_inline u64 kcache_bucket_slots(const struct kcache_bucket *bucket, bool timed)
+{
+	u64 bytes = le64_to_cpu(bucket->tag_word);
+
+	if (timed)	/* bit N to byte N */
+		bytes = REPEAT_BYTE(bucket->timed) & 0x8040201008040201ULL;
+	return (((bytes & REPEAT_BYTE(0x7f)) + REPEAT_BYTE(0x7f)) | bytes) & REPEAT_BYTE(0x80);
+}
+
 static inline struct kcache_entry *kcache_bucket_entry(const struct kcache_bucket *bucket,
 						       unsigned int i)
 {
 	/* One load, which starts two bytes early. */
 	const void *word = (void *)bucket->handles + (size_t)i * KCACHE_HANDLE_BYTES - sizeof(u16);
-	u64 handle = data_race(get_unaligned_le64(word)) >> 16;
+	u64 handle = data_race(get_unaligned_le64(word)) >> 16;	/* readers check it */
 
 	return phys_to_virt(handle * KCACHE_SLOT_ALIGN);
 }
@@ -206,12 +222,13 @@ kcache_segment_find(struct kcache_segment *seg, const struct kcache_key *key,
 				kcache_debug_yield();
 			*shape = READ_ONCE(entry->shape);
 			if (likely(kcache_shape_key_len(*shape) == key->len &&
+				   /* Without the lock the slot may have changed hands. */
 				   data_race(kcache_key_is(key, entry->data)))) {
 				*slot = b * KCACHE_BUCKET_SLOTS + i;
 				return entry;
 			}
 		}
-		if (!READ_ONCE(bucket->overflow))
+		if (!(READ_ONCE(bucket->overflow) & kcache_overflow_mask(key->hash)))
 			break;
 		b = kcache_next_bucket(b, key->hash);
 	} while (b != home);
@@ -238,20 +255,6 @@ static __always_inline unsigned int kcache_segment_next(struct kcache_segment *s
 		slot += KCACHE_BUCKET_SLOTS - i;
 	}
 	return KCACHE_SLOTS;
-}
-
-/*
- * Move @slot on to the next entry of a sample, round the end of the segment,
- * which must have one. Neighbours have nothing in common but some bits of a keyed
- * hash, so a run of them is as good as that many draws.
- */
-static __always_inline struct kcache_entry *kcache_segment_sample(struct kcache_segment *seg,
-								  unsigned int *slot, bool timed)
-{
-	*slot = kcache_segment_next(seg, *slot + 1, timed);
-	if (unlikely(*slot == KCACHE_SLOTS))
-		*slot = kcache_segment_next(seg, 0, timed);
-	return kcache_bucket_entry(kcache_slot_bucket(seg, *slot), *slot % KCACHE_BUCKET_SLOTS);
 }
 
 #define kcache_for_each_slot(slot, seg)						\

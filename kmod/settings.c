@@ -129,11 +129,12 @@ static void bounds_changed(struct kcache *cache)
 #define SWITCH(_name)	{ _name, parse_switch, switch_word, .initial = true }
 
 static const struct setting settings[KCACHE_NR_SETTINGS] = {
-	[KCACHE_MAXMEMORY] = { "maxmemory", parse_size, .max = LONG_MAX, .changed = bounds_changed },
+	[KCACHE_MAXMEMORY] = { "maxmemory", parse_size, .max = LONG_MAX,
+			       .changed = bounds_changed },
 	[KCACHE_MAXMEMORY_POLICY] = { "maxmemory_policy", parse_word, policy_word,
 				      .changed = bounds_changed },
-	[KCACHE_MAXMEMORY_SAMPLES] = { "maxmemory_samples", parse_number,
-				       .initial = 5, .min = 1, .max = 64 },
+	[KCACHE_MAXMEMORY_SAMPLES] = { "maxmemory_samples", parse_number, .initial = 5, .min = 1,
+				       .max = 64 },
 	[KCACHE_LFU_LOG_FACTOR] = { "lfu_log_factor", parse_number, .initial = 10, .max = INT_MAX },
 	[KCACHE_LFU_DECAY_TIME] = { "lfu_decay_time", parse_number, .initial = 1, .max = INT_MAX },
 	[KCACHE_HZ] = { "hz", parse_hz, .initial = 10, .max = INT_MAX,
@@ -144,8 +145,8 @@ static const struct setting settings[KCACHE_NR_SETTINGS] = {
 	[KCACHE_LAZY_EXPIRE] = SWITCH("lazyfree_lazy_expire"),
 	[KCACHE_LAZY_EVICTION] = SWITCH("lazyfree_lazy_eviction"),
 	[KCACHE_LAZY_SERVER_DEL] = SWITCH("lazyfree_lazy_server_del"),
-	[KCACHE_LAZY_THRESHOLD] = { "lazyfree_threshold", parse_size,
-				    .initial = SZ_64K, .max = LONG_MAX },
+	[KCACHE_LAZY_THRESHOLD] = { "lazyfree_threshold", parse_size, .initial = SZ_64K,
+				    .max = LONG_MAX },
 	[KCACHE_REPLICA_LAZY_FLUSH] = SWITCH("replica_lazy_flush"),
 	[KCACHE_ROLE] = { "role", NULL, role_word },
 };

@@ -13,13 +13,16 @@
 /* The pages that could be freed without waiting for any key to die. */
 static unsigned long reclaimable(struct kcache *cache, bool may_evict)
 {
-	enum kcache_victims victims = may_evict ? kcache_policy(cache)->victims : KCACHE_VICTIMS_NONE;
+	enum kcache_victims victims = may_evict ? kcache_victims(cache) : KCACHE_VICTIMS_NONE;
 	size_t bytes = kcache_data_bytes(cache);
 
 	if (victims != KCACHE_VICTIMS_ALL)
-		bytes = min(bytes, kcache_slabs_slack(cache) + atomic_long_read(&cache->memory.idle) +
-				   atomic_long_read(&cache->lazyfree.pending_bytes) +
-				   (victims == KCACHE_VICTIMS_TIMED ? kcache_census(cache).timed_bytes : 0));
+		bytes = min(bytes, kcache_slabs_slack(cache) +
+					   atomic_long_read(&cache->memory.idle) +
+					   atomic_long_read(&cache->lazyfree.pending_bytes) +
+					   (victims == KCACHE_VICTIMS_TIMED ?
+						    kcache_census(cache).timed_bytes :
+						    0));
 	return bytes / PAGE_SIZE;
 }
 
@@ -32,7 +35,8 @@ static unsigned long reclaimable(struct kcache *cache, bool may_evict)
 static bool may_evict(const struct shrink_control *sc)
 {
 	long droppable = global_node_page_state(NR_INACTIVE_FILE) -
-			 global_node_page_state(NR_FILE_DIRTY) - global_node_page_state(NR_WRITEBACK);
+			 global_node_page_state(NR_FILE_DIRTY) -
+			 global_node_page_state(NR_WRITEBACK);
 
 	return current->reclaim_state && !(sc->gfp_mask & (__GFP_RETRY_MAYFAIL | __GFP_NORETRY)) &&
 	       droppable < (long)(totalram_pages() / 16);
@@ -44,7 +48,8 @@ static unsigned long count_pages(struct shrinker *shrinker, struct shrink_contro
 	unsigned long pages = reclaimable(cache, may_evict(sc));
 
 	if (kcache_next_deadline(cache) < kcache_now())
-		pages = max_t(long, pages, DIV_ROUND_UP(kcache_census(cache).timed_bytes, PAGE_SIZE));
+		pages = max_t(long, pages,
+			      DIV_ROUND_UP(kcache_census(cache).timed_bytes, PAGE_SIZE));
 	return pages;
 }
 

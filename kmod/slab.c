@@ -51,7 +51,8 @@ void __init kcache_slab_module_init(void)
 	BUILD_BUG_ON(KCACHE_ENTRY_MAX % KCACHE_SLOT_ALIGN);
 	BUILD_BUG_ON(PAGE_SIZE > SZ_64K);
 
-	for (size = sizeof(struct kcache_entry); size <= KCACHE_ENTRY_MAX; size += KCACHE_SLOT_ALIGN) {
+	for (size = sizeof(struct kcache_entry); size <= KCACHE_ENTRY_MAX;
+	     size += KCACHE_SLOT_ALIGN) {
 		if (!kcache_nr_classes || size > kcache_classes[kcache_nr_classes - 1].size)
 			add_class(size);
 		kcache_class_by_size[size / KCACHE_SLOT_ALIGN] = kcache_nr_classes - 1;
@@ -175,13 +176,11 @@ static void slab_file(struct kcache *cache, struct kcache_bin *bin, struct kcach
 	}
 }
 
-static struct kcache_entry *bin_alloc(struct kcache *cache, struct kcache_bin *bin, bool use_empty)
+static noinline struct kcache_entry *bin_take(struct kcache *cache, struct kcache_bin *bin,
+					      bool use_empty)
 {
 	struct kcache_entry *slot = NULL;
 	struct kcache_slab *slab;
-
-	if (!READ_ONCE(bin->nr_free) && !(use_empty && READ_ONCE(bin->nr_empty)))
-		return NULL;
 
 	spin_lock(&bin->lock);
 	if (likely(bin->nr_free)) {
@@ -200,6 +199,14 @@ static struct kcache_entry *bin_alloc(struct kcache *cache, struct kcache_bin *b
 	}
 	spin_unlock(&bin->lock);
 	return slot;
+}
+
+static __always_inline struct kcache_entry *bin_alloc(struct kcache *cache, struct kcache_bin *bin,
+						      bool use_empty)
+{
+	if (!READ_ONCE(bin->nr_free) && !(use_empty && READ_ONCE(bin->nr_empty)))
+		return NULL;
+	return bin_take(cache, bin, use_empty);
 }
 
 /* A free slot from this CPU's arena, or NULL. Never sleeps. */

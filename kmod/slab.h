@@ -9,7 +9,7 @@
 #include "entry.h"
 
 #define KCACHE_SLOT_ALIGN	4
-#define KCACHE_CLASSES_MAX	(PAGE_SIZE == SZ_4K ? 64 + 8 : 160)
+#define KCACHE_CLASSES_MAX	(72 + (PAGE_SHIFT - 12) * 44)
 #define KCACHE_ARENAS_MAX	64
 
 /**
@@ -128,7 +128,8 @@ static inline size_t kcache_entry_footprint(struct kcache_entry *entry)
 {
 	struct kcache_blob *blob = kcache_entry_blob(entry);
 
-	return kcache_classes[kcache_class_of(entry->shape)].footprint + (blob ? blob->footprint : 0);
+	return kcache_classes[kcache_class_of(entry->shape)].footprint +
+	       (blob ? blob->footprint : 0);
 }
 
 void kcache_slab_module_init(void);
@@ -137,7 +138,8 @@ void kcache_slabs_exit(struct kcache *cache);
 void kcache_slabs_resize(struct kcache *cache);
 
 struct kcache_entry *kcache_slot_alloc(struct kcache *cache, unsigned int class);
-struct kcache_entry *kcache_slot_alloc_any(struct kcache *cache, unsigned int class, bool use_empty);
+struct kcache_entry *kcache_slot_alloc_any(struct kcache *cache, unsigned int class,
+					   bool use_empty);
 struct kcache_entry *kcache_slot_alloc_slab(struct kcache *cache, unsigned int class);
 void kcache_slot_free(struct kcache *cache, struct kcache_entry *slot, unsigned int class);
 

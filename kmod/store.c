@@ -8,7 +8,7 @@
 #define CROWDED_COUNT	(KCACHE_SLOTS * 15 / 16)
 
 /* Returns -EAGAIN unless the table has a slot for the key. */
-int kcache_store_admit(struct kcache_request *req, struct kcache_place *place)
+inline int kcache_store_admit(struct kcache_request *req, struct kcache_place *place)
 {
 	unsigned int most = !req->crowded ? KCACHE_SPLIT_COUNT :
 			    req->room.urgent ? KCACHE_SLOTS : CROWDED_COUNT;
@@ -16,20 +16,18 @@ int kcache_store_admit(struct kcache_request *req, struct kcache_place *place)
 	if (place->entry || likely(place->seg && place->seg->count < most))
 		return 0;
 
-	if (!place->seg) {
-		req->lack = KCACHE_LACK_TABLE;
-	} else if (!kcache_segment_can_split(place->seg) || (req->crowded && !req->room.urgent)) {
+	if (place->seg &&
+	    (!kcache_segment_can_split(place->seg) || (req->crowded && !req->room.urgent)))
 		return -ENOSPC;
-	} else {
-		req->lack = kcache_split_needs_node(place->seg) ? KCACHE_LACK_SEGMENT_AND_NODE :
-								  KCACHE_LACK_SEGMENT;
-	}
+	req->lack = !place->seg ? KCACHE_LACK_TABLE :
+		    kcache_split_needs_node(place->seg) ? KCACHE_LACK_SEGMENT_AND_NODE :
+							  KCACHE_LACK_SEGMENT;
 	return -EAGAIN;
 }
 
 /* A slot of @class for the key, which is the one that it has if that will do; or NULL. */
-struct kcache_entry *kcache_store_slot(struct kcache_request *req, struct kcache_place *place,
-				       unsigned int class)
+inline struct kcache_entry *kcache_store_slot(struct kcache_request *req,
+					      struct kcache_place *place, unsigned int class)
 {
 	struct kcache_entry *slot = NULL;
 
@@ -38,7 +36,8 @@ struct kcache_entry *kcache_store_slot(struct kcache_request *req, struct kcache
 	if (req->room.slot && req->room.class == class)
 		swap(slot, req->room.slot);
 	else if (likely(!kcache_over_limit(req->cache)))
-		slot = kcache_slot_alloc(req->cache, class) ?: kcache_room_slot_now(&req->room, place, class);
+		slot = kcache_slot_alloc(req->cache, class) ?:
+			       kcache_room_slot_now(&req->room, place, class);
 	req->lack = KCACHE_LACK_SLOT + class;
 	return slot;
 }
@@ -74,15 +73,16 @@ static __always_inline void commit(struct kcache_place *place, const struct kcac
 		kcache_table_count(place->table, -1, kcache_entry_footprint(old),
 				   kcache_entry_deadline(old) != KCACHE_NEVER);
 		if (unlikely(kcache_entry_blob(old) != draft->blob))
-			kcache_place_drop_blob(place, old, kcache_setting(cache, KCACHE_LAZY_SERVER_DEL));
+			kcache_place_drop_blob(place, old,
+					       kcache_setting(cache, KCACHE_LAZY_SERVER_DEL));
 	}
 
 	fill(entry, key, draft, entry == old);
 	kcache_entry_set_header(entry, shape, kcache_new_version(cache), draft->deadline);
 	footprint = kcache_classes[kcache_class_of(shape)].footprint;
 	if (unlikely(shape & KCACHE_SHAPE_LARGE)) {
-		struct kcache_blob *blob = draft->more ? kcache_blob_join(draft->blob, draft->more) :
-							 draft->blob;
+		struct kcache_blob *blob =
+			draft->more ? kcache_blob_join(draft->blob, draft->more) : draft->blob;
 
 		put_unaligned(blob, kcache_entry_blob_field(entry));
 		footprint += blob->footprint;
@@ -98,7 +98,8 @@ static __always_inline void commit(struct kcache_place *place, const struct kcac
 		kcache_slot_free(cache, old, kcache_class_of(old->shape));
 	}
 	place->entry = entry;
-	kcache_expires_update(cache, &place->table->expires, place->seg, place->slot, draft->deadline);
+	kcache_expires_update(cache, &place->table->expires, place->seg, place->slot,
+			      draft->deadline);
 	kcache_table_count(place->table, 1, footprint, draft->deadline != KCACHE_NEVER);
 	kcache_place_changed(place, key, KCACHE_CAUSE_SET);
 }

@@ -10,7 +10,8 @@
 
 static inline u32 kcache_draft_shape(const struct kcache_draft *draft, const struct kcache_key *key)
 {
-	return kcache_shape(key->len, draft->head_len + draft->tail_len, draft->blob || draft->more);
+	return kcache_shape(key->len, draft->head_len + draft->tail_len,
+			    draft->blob || draft->more);
 }
 
 /* A draft of the value and deadline that @entry has. */
@@ -50,7 +51,8 @@ static __always_inline void kcache_store_renew(struct kcache_request *req,
 					 kcache_entry_footprint(entry));
 	/* The index holds lower bounds, which a later deadline leaves true. */
 	if (deadline < old || (deadline != old && deadline == KCACHE_NEVER))
-		kcache_expires_update(cache, &place->table->expires, place->seg, place->slot, deadline);
+		kcache_expires_update(cache, &place->table->expires, place->seg, place->slot,
+				      deadline);
 	kcache_place_changed(place, &req->key, cause);
 }
 
@@ -60,8 +62,10 @@ static __always_inline int kcache_store(struct kcache_request *req, struct kcach
 {
 	struct kcache_entry *entry = place->entry;
 
-	if (!entry || draft->blob || draft->more || draft->head_len || draft->deadline == KCACHE_PAST ||
-	    (entry->shape & ~KCACHE_SHAPE_VERSION) != kcache_shape(req->key.len, draft->tail_len, false))
+	if (!entry || draft->blob || draft->more || draft->head_len ||
+	    draft->deadline == KCACHE_PAST ||
+	    (entry->shape & ~KCACHE_SHAPE_VERSION) !=
+		    kcache_shape(req->key.len, draft->tail_len, false))
 		return kcache_store_anew(req, place, draft);
 
 	kcache_segment_change(place->seg);

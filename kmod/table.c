@@ -88,17 +88,17 @@ void kcache_table_census(const struct kcache_table *table, struct kcache_census 
 /* Lock the segments that cover two positions, in address order. They may be the same. */
 void kcache_table_lock_two(struct kcache_table *table, const u32 positions[2],
 			   struct kcache_segment *segs[2])
-	__acquires(&segs[0]->lock)
+	__acquires(&segs[0]->lock) __acquires(&segs[1]->lock)
 {
 	for (;;) {
 		segs[0] = kcache_table_segment(table, positions[0]);
 		segs[1] = kcache_table_segment(table, positions[1]);
 		kcache_debug_delay();
 		spin_lock(&segs[segs[0] > segs[1]]->lock);
-		if (segs[0] != segs[1]) {
+		if (segs[0] != segs[1])
 			spin_lock_nested(&segs[segs[0] < segs[1]]->lock, SINGLE_DEPTH_NESTING);
-			__release(&segs[1]->lock);
-		}
+		else
+			__acquire(&segs[1]->lock);
 		if (kcache_segment_covers(segs[0], positions[0]) &&
 		    kcache_segment_covers(segs[1], positions[1]))
 			return;
@@ -107,12 +107,12 @@ void kcache_table_lock_two(struct kcache_table *table, const u32 positions[2],
 }
 
 void kcache_table_unlock_two(struct kcache_segment *segs[2])
-	__releases(&segs[0]->lock)
+	__releases(&segs[0]->lock) __releases(&segs[1]->lock)
 {
-	if (segs[0] != segs[1]) {
-		__acquire(&segs[1]->lock);
+	if (segs[0] != segs[1])
 		kcache_segment_unlock(segs[1]);
-	}
+	else
+		__release(&segs[1]->lock);
 	kcache_segment_unlock(segs[0]);
 }
 
@@ -206,7 +206,8 @@ void kcache_table_split(struct kcache *cache, struct kcache_table *table,
 static bool can_merge(struct kcache_segment *segs[2])
 {
 	return segs[0] != segs[1] && READ_ONCE(segs[0]->mask) == READ_ONCE(segs[1]->mask) &&
-	       (READ_ONCE(segs[0]->prefix) ^ READ_ONCE(segs[1]->prefix)) == -READ_ONCE(segs[0]->mask) &&
+	       (READ_ONCE(segs[0]->prefix) ^ READ_ONCE(segs[1]->prefix)) ==
+		       -READ_ONCE(segs[0]->mask) &&
 	       READ_ONCE(segs[0]->count) + READ_ONCE(segs[1]->count) <= KCACHE_MERGE_COUNT;
 }
 

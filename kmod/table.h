@@ -118,8 +118,10 @@ struct kcache_table *kcache_table_alloc(struct kcache_segment *seg);
 void kcache_table_free(struct kcache *cache, struct kcache_table *table);
 void kcache_table_census(const struct kcache_table *table, struct kcache_census *sum);
 void kcache_table_lock_two(struct kcache_table *table, const u32 positions[2],
-			   struct kcache_segment *segs[2]);
-void kcache_table_unlock_two(struct kcache_segment *segs[2]);
+			   struct kcache_segment *segs[2])
+	__acquires(&segs[0]->lock) __acquires(&segs[1]->lock);
+void kcache_table_unlock_two(struct kcache_segment *segs[2])
+	__releases(&segs[0]->lock) __releases(&segs[1]->lock);
 void kcache_table_split(struct kcache *cache, struct kcache_table *table,
 			struct kcache_segment *seg, struct kcache_segment *upper,
 			struct kcache_node *node);

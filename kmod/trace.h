@@ -34,8 +34,9 @@ TRACE_EVENT(kcache_expire_cycle,
 		__entry->busy_ns = busy_ns;
 		__entry->capped = capped;
 	),
-	TP_printk("cache=%s sampled=%lu dead=%lu swept=%lu busy_ns=%llu capped=%d", __entry->cache,
-		  __entry->sampled, __entry->dead, __entry->swept, __entry->busy_ns, __entry->capped)
+	TP_printk("cache=%s sampled=%lu dead=%lu swept=%lu busy_ns=%llu capped=%d",
+		  __entry->cache, __entry->sampled, __entry->dead, __entry->swept,
+		  __entry->busy_ns, __entry->capped)
 );
 
 TRACE_EVENT(kcache_evict,
@@ -55,7 +56,8 @@ TRACE_EVENT(kcache_evict,
 	),
 	TP_printk("cache=%s db=%u bytes=%zu cause=%s", __entry->cache, __entry->db, __entry->bytes,
 		  __print_symbolic(__entry->cause, { KCACHE_EVICTED_WRITE, "write" },
-				   { KCACHE_EVICTED_LIMIT, "limit" }, { KCACHE_EVICTED_HOST, "host" }))
+				   { KCACHE_EVICTED_LIMIT, "limit" },
+				   { KCACHE_EVICTED_HOST, "host" }))
 );
 
 TRACE_EVENT(kcache_lazyfree,
@@ -71,7 +73,8 @@ TRACE_EVENT(kcache_lazyfree,
 		__entry->objects = objects;
 		__entry->bytes = bytes;
 	),
-	TP_printk("cache=%s objects=%ld bytes=%ld", __entry->cache, __entry->objects, __entry->bytes)
+	TP_printk("cache=%s objects=%ld bytes=%ld",
+		  __entry->cache, __entry->objects, __entry->bytes)
 );
 
 #endif /* _KCACHE_TRACE_H */

@@ -45,7 +45,8 @@ int kcache_value_load(struct kcache_request *req, u32 skip, struct kcache_draft 
 	int err = kcache_room_book(&req->room, req->op->value_len);
 
 	while (!err && left > KCACHE_INLINE_MAX) {
-		err = fatal_signal_pending(current) ? -EINTR : load_extent(req, &address, &left, draft);
+		err = fatal_signal_pending(current) ? -EINTR :
+						      load_extent(req, &address, &left, draft);
 		cond_resched();
 	}
 	if (err)

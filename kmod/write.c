@@ -14,7 +14,8 @@ static int test_conditions(struct kcache_request *req, struct kcache_entry *entr
 		return -EEXIST;
 	if (op->flags & KCACHE_F_XX && !entry)
 		return -ENOENT;
-	if (op->flags & KCACHE_F_IF_VERSION && op->version != (entry ? kcache_entry_version(entry) : 0))
+	if (op->flags & KCACHE_F_IF_VERSION &&
+	    op->version != (entry ? kcache_entry_version(entry) : 0))
 		return -ECANCELED;
 	return 0;
 }
@@ -68,7 +69,8 @@ static noinline int set_large(struct kcache_request *req)
 
 	if (err != LOAD_FIRST)
 		return err;
-	err = kcache_value_load(req, 0, &draft) ?: kcache_write(req, req->op->flags, apply_set, &draft);
+	err = kcache_value_load(req, 0, &draft) ?:
+		      kcache_write(req, req->op->flags, apply_set, &draft);
 	kcache_value_unload(req, &draft);
 	return err;
 }

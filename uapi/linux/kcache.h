@@ -98,7 +98,7 @@
  * is absent to all of them. The result is 0 unless another is named.
  *
  * @KCACHE_OP_GET: Copy the value to @buf; the result is the bytes copied.
- *	Flags: PEEK, RANGE, and STAMP or ABSTIME.
+ *	Flags: PEEK, RANGE, ABSTIME, PACKED, STAMP (not with the last two).
  * @KCACHE_OP_STAT: Fill in the reply alone: whether the key exists, its size,
  *	version and TTL. This is no use of the key. Flags: PEEK, ABSTIME.
  * @KCACHE_OP_SET: Store @value for @ttl_ms, which is positive or
@@ -190,6 +190,12 @@ enum kcache_opcode {
 #define KCACHE_F_ASYNC		(1U << 14)
 /* Every database. */
 #define KCACHE_F_ALL		(1U << 15)
+/*
+ * In a batch, put the value after those of the earlier such gets, back to the
+ * last that named another @buf. @buf_len is the room for them all, and the
+ * reply's @number is this one's offset. A fault in @buf may fail the whole batch.
+ */
+#define KCACHE_F_PACKED		(1U << 16)
 
 /**
  * struct kcache_reply - The outcome of an operation
@@ -200,7 +206,7 @@ enum kcache_opcode {
  *	its TTL included, gives it one that the cache has never used before.
  *	Versions are not ordered.
  * @ttl_ms: Whole milliseconds that the key has left, or %KCACHE_NO_TTL.
- * @number: The result of an increment or of a delete by prefix.
+ * @number: The result of an increment or a delete by prefix, or a packed offset.
  * @cursor: Where a scan goes on.
  * @token: The lease that was granted, or 0.
  * @stamp: See "Change counters".
@@ -469,7 +475,7 @@ struct kcache_event {
 #define KCACHE_STAMP(stripe, sum)	((__u64)(sum) << KCACHE_STRIPE_BITS | (stripe))
 #define KCACHE_STAMP_STRIPE(stamp)	((stamp) & (KCACHE_STRIPES - 1))
 
-/* Only the follower writes, and only its deletes reclaim dead keys. */
+/* Only the follower writes, dead keys wait for its deletes, and nothing is evicted. */
 #define KCACHE_FOLLOW_REPLICA	(1U << 0)
 
 /**

@@ -10,7 +10,9 @@
 #include "trace.h"
 
 /* Samples that may come to nothing before every segment is looked at. */
-#define TRIES	8
+#define TRIES		8
+/* With fewer samples than this, a whole bucket would be far more than was asked for. */
+#define WHOLE_BUCKETS	5
 
 const struct kcache_policy kcache_policies[] = {
 	{ "noeviction",		KCACHE_VICTIMS_NONE,	KCACHE_BY_USE },
@@ -37,6 +39,7 @@ struct hunt {
 	struct kcache_model *model;
 	enum kcache_victims victims;
 	u32 clock;
+	int samples;
 	bool timed;
 };
 
@@ -123,6 +126,14 @@ static __always_inline void offer(struct hunt *hunt, const struct kcache_place *
 		remember(hunt, place, seen->entry, seen->score, seen->rank, seen->slot);
 }
 
+/* Clear random bits of @slots, one for each byte, until at most @count are left. */
+static noinline u64 thin_out(struct hunt *hunt, u64 slots, unsigned int count)
+{
+	while (hweight64(slots) > count)
+		slots &= rol64(~0xffULL, kcache_random(hunt->cache) * BITS_PER_BYTE);
+	return slots;
+}
+
 static __always_inline int sample_by(struct hunt *hunt, enum kcache_ranking ranking,
 				     const struct kcache_place *place, unsigned int b, int wanted,
 				     struct sighting *result)
@@ -134,6 +145,8 @@ static __always_inline int sample_by(struct hunt *hunt, enum kcache_ranking rank
 		struct kcache_bucket *bucket = &place->seg->buckets[b];
 		u64 slots = kcache_bucket_slots(bucket, hunt->timed);
 
+		if (unlikely(hunt->samples < WHOLE_BUCKETS))
+			slots = thin_out(hunt, slots, left);
 		for (; slots; slots &= slots - 1, left--) {
 			unsigned int i = __ffs64(slots) / BITS_PER_BYTE;
 
@@ -172,9 +185,7 @@ static __always_inline int sample_buckets(struct hunt *hunt, const struct kcache
 /* Finishing the last bucket adds two or three, unless few keys are open to eviction. */
 static int samples_wanted(struct hunt *hunt)
 {
-	int samples = kcache_setting(hunt->cache, KCACHE_MAXMEMORY_SAMPLES);
-
-	return hunt->timed ? samples : max(samples - 2, 1);
+	return hunt->timed || hunt->samples < WHOLE_BUCKETS ? hunt->samples : hunt->samples - 2;
 }
 
 static unsigned int weight(struct hunt *hunt, struct kcache_table *table)
@@ -349,6 +360,7 @@ static __always_inline void hunt_begin(struct hunt *hunt, struct kcache_room *ro
 	hunt->pool = raw_cpu_ptr(&cache->cpu->pool);
 	hunt->model = hunt->policy->ranking == KCACHE_BY_DENSITY ? kcache_model(cache) : NULL;
 	hunt->clock = kcache_clock(cache);
+	hunt->samples = kcache_setting(cache, KCACHE_MAXMEMORY_SAMPLES);
 	hunt->victims = kcache_is(cache, KCACHE_REPLICA) ? KCACHE_VICTIMS_NONE :
 							   hunt->policy->victims;
 	hunt->timed = hunt->victims == KCACHE_VICTIMS_TIMED;
@@ -377,24 +389,22 @@ bool kcache_evict(struct kcache_room *room)
 	return evicted;
 }
 
-/* Evict @candidate or the next best, while a segment is held: another's lock can only be tried. */
-static __always_inline void evict_nested(struct hunt *hunt, struct kcache_place *place,
-					 struct kcache_candidate *candidate)
+/* Evict @candidate while @held is locked. Another segment's lock can then only be tried. */
+static __always_inline bool evict_nested(struct hunt *hunt, struct kcache_place *place,
+					 struct kcache_segment *held,
+					 const struct kcache_candidate *candidate)
 {
-	struct kcache_segment *held = place->seg;
-	bool evicted = false;
+	bool evicted;
 
-	do {
-		place->seg = kcache_table_segment(place->table, candidate->position);
-		if (place->seg == held) {
-			evicted = evict_candidate(hunt, place, candidate);
-			continue;
-		}
-		if (!spin_trylock(&place->seg->lock))
-			continue;
+	place->seg = kcache_table_segment(place->table, candidate->position);
+	if (place->seg == held)
+		return evict_candidate(hunt, place, candidate);
+	if (spin_trylock(&place->seg->lock)) {
 		evicted = evict_candidate(hunt, place, candidate);
 		kcache_segment_unlock(place->seg);
-	} while (!evicted && take_best(hunt, candidate));
+		return evicted;
+	}
+	return false;
 }
 
 /*
@@ -431,7 +441,9 @@ void kcache_evict_beside(struct kcache_room *room, struct kcache_place *held)
 
 	place = *held;
 	if (!at_hand) {
-		evict_nested(&hunt, &place, &candidate);
+		while (!evict_nested(&hunt, &place, held->seg, &candidate) &&
+		       take_best(&hunt, &candidate))
+			;
 	} else if (best.entry != held->entry) {
 		place.entry = best.entry;
 		place.slot = best.slot;

@@ -14,16 +14,14 @@
 static unsigned long reclaimable(struct kcache *cache, bool may_evict)
 {
 	enum kcache_victims victims = may_evict ? kcache_victims(cache) : KCACHE_VICTIMS_NONE;
-	size_t bytes = kcache_data_bytes(cache);
+	size_t bytes = LONG_MAX;
 
 	if (victims != KCACHE_VICTIMS_ALL)
-		bytes = min(bytes, kcache_slabs_slack(cache) +
-					   atomic_long_read(&cache->memory.idle) +
-					   atomic_long_read(&cache->lazyfree.pending_bytes) +
-					   (victims == KCACHE_VICTIMS_TIMED ?
-						    kcache_census(cache).timed_bytes :
-						    0));
-	return bytes / PAGE_SIZE;
+		bytes = kcache_slabs_slack(cache) + atomic_long_read(&cache->memory.idle) +
+			atomic_long_read(&cache->lazyfree.pending_bytes);
+	if (victims == KCACHE_VICTIMS_TIMED)
+		bytes += kcache_census(cache).timed_bytes;
+	return min(bytes, kcache_data_bytes(cache)) / PAGE_SIZE;
 }
 
 /*

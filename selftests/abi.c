@@ -7,7 +7,7 @@
 
 #define RESIZED(command, size)	_IOC(_IOC_DIR(command), KCACHE_IOC_MAGIC, _IOC_NR(command), size)
 #define F(name)			KCACHE_F_##name
-#define KNOWN_FLAGS		((KCACHE_F_ALL << 1) - 1)
+#define KNOWN_FLAGS		((KCACHE_F_PACKED << 1) - 1)
 #define BAD_ADDRESS		4096
 
 CACHE_FIXTURE(abi);
@@ -122,7 +122,7 @@ static const struct {
 	uint32_t flags;
 	unsigned int fields;
 } grammar[] = {
-	[KCACHE_OP_GET] = { F(PEEK) | F(RANGE) | F(STAMP) | F(ABSTIME), KEY | OUT },
+	[KCACHE_OP_GET] = { F(PEEK) | F(RANGE) | F(STAMP) | F(ABSTIME) | F(PACKED), KEY | OUT },
 	[KCACHE_OP_STAT] = { F(PEEK) | F(ABSTIME), KEY },
 	[KCACHE_OP_SET] = { F(NX) | F(XX) | F(IF_VERSION) | F(LEASE) | F(KEEP_TTL) | F(ABSTIME) |
 			    F(JITTER) | F(GET), KEY | IN | TTL },
@@ -220,6 +220,8 @@ TEST_F(abi, contradictions_are_refused)
 	EXPECT_EQ(-EINVAL, OP(EXPIRE, "k", .ttl_ms = HOUR, .flags = F(NX) | F(GT)));
 	EXPECT_EQ(-EINVAL, OP(EXPIRE, "k", .ttl_ms = HOUR, .flags = F(NX) | F(LT)));
 	EXPECT_EQ(-EINVAL, OP(EXPIRE, "k", .ttl_ms = HOUR, .flags = F(GT) | F(LT)));
+	EXPECT_EQ(-EINVAL, OP(GET, "k", .flags = F(STAMP) | F(ABSTIME)));
+	EXPECT_EQ(-EINVAL, OP(GET, "k", .flags = F(STAMP) | F(PACKED)));
 	EXPECT_EQ(-EINVAL, OP(INCR, "k", .flags = F(BOUNDS), .incr = { 1, 5, 4 }));
 	EXPECT_EQ(-EINVAL, OP(SCAN, "", BUF(buf, sizeof(buf)), .scan.count = 0));
 	EXPECT_EQ(-ETIME, OP(LEASE, "k", .lease.hold_ms = 0));
@@ -319,6 +321,58 @@ TEST_F(abi, a_batch_runs_in_order_with_a_status_each)
 	}
 	EXPECT_EQ(0, memcmp(small, "42", 2));
 	EXPECT_EQ(0, memcmp(copy, large.data, large.len));
+}
+
+TEST_F(abi, packed_gets_put_their_values_one_after_another)
+{
+	static const int sizes[] = { 100, 0, 4032, 7, 3000, 9000, 2000, 1, -ENOENT };
+	const char *source = pattern(16 * KiB, 1).data;
+	const int room = 200000;
+	char *buf = edge(room) - room;
+	struct kcache_op ops[120];
+	int used = 0, refused = 0;
+
+	for (size_t i = 0; sizes[i] >= 0; i++) {
+		ASSERT_EQ(0, SET(numbered("k", i), ((struct bytes){ source + i, sizes[i] })));
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(ops); i++)
+		ops[i] = *MAKE_OP(GET, numbered("k", i % ARRAY_SIZE(sizes)), BUF(buf, room),
+				  .flags = F(PACKED) | (i % 7 ? 0 : F(PEEK)));
+	ASSERT_EQ(ARRAY_SIZE(ops), run_batch(cache.fd, ops, ARRAY_SIZE(ops)));
+	for (size_t i = 0; i < ARRAY_SIZE(ops); i++) {
+		const size_t key = i % ARRAY_SIZE(sizes);
+		const int result = sizes[key] > room - used ? -ENOBUFS : sizes[key];
+
+		ASSERT_EQ(result, ops[i].reply.result);
+		refused += result == -ENOBUFS;
+		if (result < 0)
+			continue;
+		ASSERT_EQ(used, ops[i].reply.number);
+		ASSERT_EQ(0, memcmp(buf + used, source + key, result));
+		used += result;
+	}
+	EXPECT_LT(0, refused);
+}
+
+TEST_F(abi, a_pack_spans_other_operations_but_not_another_buffer)
+{
+	char first[8] = "", second[8] = "";
+	struct kcache_op ops[] = {
+		*MAKE_OP(SET, "k", VALUE("ab")),
+		*MAKE_OP(GET, "k", BUF(first, 7), .flags = F(PACKED)),
+		*MAKE_OP(SET, "k", VALUE("cd")),
+		*MAKE_OP(GET, "k", BUF(first, 7), .flags = F(PACKED) | F(RANGE), .offset = 1),
+		*MAKE_OP(GET, "k", BUF(first, 7), .flags = F(PACKED)),
+		*MAKE_OP(GET, "k", BUF(second, 7), .flags = F(PACKED)),
+	};
+	struct kcache_op *bad = MAKE_OP(GET, "k", BUF(BAD_ADDRESS, 7), .flags = F(PACKED));
+	int ran;
+
+	ASSERT_EQ(ARRAY_SIZE(ops), run_batch(cache.fd, ops, ARRAY_SIZE(ops)));
+	EXPECT_STREQ("abdcd", first);
+	EXPECT_STREQ("cd", second);
+	ran = run_batch(cache.fd, bad, 1);
+	EXPECT_EQ(-EFAULT, ran == 1 ? bad->reply.result : ran);
 }
 
 TEST_F(abi, batch_lengths)

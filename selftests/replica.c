@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A cache with a follower: who writes, when contents are stale, and promotion. */
+#include "policies.h"
 #include "stamps.h"
 
 FIXTURE(replica) {
@@ -107,6 +108,19 @@ TEST_F(replica, dead_keys_are_hidden_but_wait_for_the_follower)
 	EXPECT_TRUE(EVENTUALLY(counter("keys") == 1));
 }
 
+TEST_F(replica, nothing_is_evicted)
+{
+	struct keys keys = KEYS("k", 500, .size = 3000);
+	long stored;
+
+	ASSERT_EQ(0, limit("1mb", "allkeys-lru"));
+	ASSERT_EQ(0, FOLLOW(self->follower, HOUR));
+	stored = for_keys(self->follower, KCACHE_OP_SET, keys);
+	EXPECT_GT(keys.count, stored);
+	EXPECT_EQ(stored, intact(keys));
+	EXPECT_EQ(0, counter("evicted_keys"));
+}
+
 TEST_F(replica, promotion_ends_role_deadline_and_follower)
 {
 	ASSERT_EQ(0, FOLLOW(self->follower, 0));
@@ -114,6 +128,7 @@ TEST_F(replica, promotion_ends_role_deadline_and_follower)
 	EXPECT_STREQ("primary", setting("role"));
 	EXPECT_EQ(0, SET("k", "2"));
 	EXPECT_EQ(-ENOLINK, OP_ON(self->follower, SET, "k", VALUE("late")));
+	EXPECT_EQ(-ENOLINK, OP_ON(self->follower, FLUSH, ""));
 	EXPECT_EQ(-ENOLINK, FOLLOW(self->follower, 0));
 	EXPECT_TRUE(HOLDS("k", "2"));
 	EXPECT_EQ(0, FOLLOW(open_cache(cache.name, O_RDWR), HOUR));

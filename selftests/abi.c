@@ -22,7 +22,7 @@ static char *edge(size_t len)
 	return memory + usable;
 }
 
-TEST(layouts_are_fixed)
+TEST_F(abi, layouts_are_fixed)
 {
 	EXPECT_EQ(32, sizeof(struct kcache_reply));
 	EXPECT_EQ(160, sizeof(struct kcache_op));
@@ -454,7 +454,7 @@ TEST_F(abi, report_refusals)
 	int len = call(cache.fd, KCACHE_IOC_REPORT, &request);
 
 	ASSERT_LT(0, len);
-	EXPECT_EQ(len, strlen(text));
+	EXPECT_EQ(len, (int)strlen(text));
 	request.buf_len = len + 1;
 	EXPECT_EQ(len, call(cache.fd, KCACHE_IOC_REPORT, &request));
 	request.buf_len = len;

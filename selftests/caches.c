@@ -28,7 +28,7 @@ static void become(uid_t uid, gid_t gid)
 		abort();
 }
 
-TEST(the_default_cache_is_for_root_and_stays)
+TEST_F(caches, the_default_cache_is_for_root_and_stays)
 {
 	struct stat node;
 

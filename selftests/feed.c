@@ -156,7 +156,8 @@ TEST_F(feed, events_stay_whole_around_the_ring)
 		ASSERT_EQ(len, event->key_len);
 		ASSERT_EQ(sizeof(*event) + roundup(len, 8), event->size);
 		EXPECT_EQ(0, memcmp(event->key, source, len));
-		EXPECT_EQ(0, event->pad | memcmp(event->key + len, zeroes, -len & 7));
+		EXPECT_EQ(0, event->pad);
+		EXPECT_EQ(0, memcmp(event->key + len, zeroes, -len & 7));
 	}
 }
 

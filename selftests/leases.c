@@ -244,7 +244,7 @@ TEST_F(leases, they_pin_no_memory_beyond_the_limit)
 	while (TAKE(numbered(prefix, taken)))
 		taken++;
 	EXPECT_LT(0, taken);
-	EXPECT_LE(taken * sizeof(prefix), counter("used_memory"));
+	EXPECT_LE(taken * (int)sizeof(prefix), counter("used_memory"));
 	EXPECT_GE(MiB, counter("used_memory_peak"));
 }
 

@@ -119,7 +119,7 @@ TEST_F(operations, increments_keep_the_decimal_form)
 	for (size_t i = 0; i < ARRAY_SIZE(steps); i++) {
 		EXPECT_EQ(0, OP(INCR, "n", .incr.by = steps[i].by));
 		EXPECT_EQ(steps[i].sum, reply.number);
-		EXPECT_EQ(strlen(steps[i].text), reply.size);
+		EXPECT_EQ((int)strlen(steps[i].text), reply.size);
 		EXPECT_TRUE(HOLDS("n", steps[i].text));
 	}
 	EXPECT_EQ(-EOVERFLOW, OP(INCR, "n", .incr.by = 1));

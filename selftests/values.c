@@ -100,7 +100,7 @@ TEST_F(sizes, a_short_buffer_changes_nothing)
 		ops[i].buf_len = room;
 		EXPECT_EQ(-ENOBUFS, run_op(cache.fd, &ops[i]))
 			TH_LOG("opcode %d", ops[i].opcode);
-		EXPECT_EQ(value.len, reply.size);
+		EXPECT_EQ((int)value.len, reply.size);
 		EXPECT_TRUE(is_marked(buf, room));
 	}
 	EXPECT_TRUE(HOLDS(key, value));
@@ -115,9 +115,9 @@ TEST_F(sizes, keys_come_back_whole)
 	uint16_t len;
 
 	ASSERT_EQ(0, SET(key, pattern(variant->value, 2)));
-	EXPECT_EQ(key.len, OP(RANDOM, "", BUF(buf, key.len)));
+	EXPECT_EQ((int)key.len, OP(RANDOM, "", BUF(buf, key.len)));
 	EXPECT_TRUE(received(buf, key));
-	ASSERT_EQ(key.len + 2, OP(SCAN, key, BUF(buf, key.len + 2), .scan.count = 100000));
+	ASSERT_EQ((int)key.len + 2, OP(SCAN, key, BUF(buf, key.len + 2), .scan.count = 100000));
 	memcpy(&len, buf, sizeof(len));
 	EXPECT_EQ(key.len, len);
 	EXPECT_TRUE(received(buf + 2, key));
@@ -178,7 +178,7 @@ TEST_F(values, overwrite_and_append_between_all_forms)
 				continue;
 			ASSERT_EQ(0, SET("k", head));
 			ASSERT_EQ(0, OP(APPEND, "k", VALUE(tail)));
-			EXPECT_EQ(whole.len, reply.size);
+			EXPECT_EQ((int)whole.len, reply.size);
 			ASSERT_TRUE(HOLDS("k", whole))
 				TH_LOG("%zu and %zu bytes", head.len, tail.len);
 		}
@@ -199,7 +199,7 @@ TEST_F(values, large_and_small_appends_at_once_stay_whole)
 				_exit(1));
 	}
 	EXPECT_EQ(0, join_all());
-	ASSERT_EQ(total, OP(GET, "log", BUF(log, total)));
+	ASSERT_EQ((int)total, OP(GET, "log", BUF(log, total)));
 	for (size_t at = 0; at < total; at += sizes[log[at]]) {
 		ASSERT_GT(ARRAY_SIZE(sizes), log[at]);
 		ASSERT_GE(total, at + sizes[log[at]]);
@@ -276,7 +276,7 @@ TEST_F(values, tens_of_mebibytes)
 	ASSERT_EQ(0, OP(APPEND, "k", VALUE(((struct bytes){ end - 82, 82 }))));
 	ASSERT_EQ(0, OP(RENAME, "k", VALUE("moved")));
 	EXPECT_EQ(-ENOBUFS, OP(GET, "moved", BUF(buf, whole.len - 1)));
-	EXPECT_EQ(whole.len, reply.size);
+	EXPECT_EQ((int)whole.len, reply.size);
 	EXPECT_EQ(5000, OP(GET, "moved", BUF(buf, 6000), .flags = KCACHE_F_RANGE, .offset = -5000));
 	EXPECT_TRUE(received(buf, (struct bytes){ end - 5000, 5000 }));
 	EXPECT_LE(0, SET("moved", "small", .flags = KCACHE_F_GET, BUF(buf, whole.len)));

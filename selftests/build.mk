@@ -42,3 +42,8 @@ selftests/together.sh_ARGS := \
 	test-caches:caches.clients_of_a_destroyed_cache_are_told \
 	test-stamps:stamps.the_mapping_outlasts_the_cache_and_says_so \
 	test-replica:replica.dead_keys_are_hidden_but_wait_for_the_follower
+
+# Each check in a test doubles its paths, so the static analyser always uses up its budget of steps.
+# With the default budget that takes it 15 s for each of these files.
+$(MODULE_TESTS:%=$(BUILD)/obj/%/%.tidy): private PROJECT_CFLAGS += \
+	-Xclang -analyzer-config -Xclang max-nodes=15000

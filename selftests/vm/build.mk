@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 
-PROGRAMS += guest-reseed
+EXTRA_PROGRAMS += guest-reseed
 guest-reseed_SRCS := selftests/vm/reseed.c
 guest-reseed_ARCHIVES :=
 

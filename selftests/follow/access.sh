@@ -1,7 +1,6 @@
 #!/bin/sh
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=dash
-# shellcheck disable=SC2317 # check and eventually call the functions.
 # How the follower gets in, and what it says if it cannot: URLs, passwords, ACLs and TLS.
 . tap.sh
 . ./redis.sh

@@ -1,7 +1,6 @@
 #!/bin/sh
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=dash
-# shellcheck disable=SC2317 # check and eventually call the functions.
 # Following a cluster while its slots move and its primaries change.
 . tap.sh
 . ./redis.sh
@@ -54,10 +53,11 @@ for port in 7000 7001 7003; do eventually is_up $port && eventually knows $port 
 start_follower redis://127.0.0.1:7003 --max-stale 1h
 check 'any node leads to every primary' eventually mirrors_cluster
 check 'the load says so' logged 'from 2 primaries'
+loads=$(grep -c loaded log)
 on 7000 config resetstat >/dev/null
 on 7000 client kill type normal >/dev/null
-loaded_twice() { [ "$(grep -c loaded log)" = 2 ]; }
-check 'a cut link means a reload' eventually loaded_twice
+loaded_again() { [ "$(grep -c loaded log)" -gt "$loads" ]; }
+check 'a cut link means a reload' eventually loaded_again
 equal 'each key is asked for at its own node' '' "$(on 7000 info errorstats | grep MOVED)"
 random_writes 2 800 | write
 check 'equal after random writes' eventually mirrors_cluster

@@ -1,7 +1,6 @@
 #!/bin/sh
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=dash
-# shellcheck disable=SC2317 # check and eventually call the functions.
 # shellcheck disable=SC2016 # A $ is RESP, or for an inner shell.
 # kcache dump and restore, and Redis on the other side of each.
 . tap.sh

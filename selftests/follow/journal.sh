@@ -1,7 +1,6 @@
 #!/bin/sh
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=dash
-# shellcheck disable=SC2317 # check and eventually call the functions.
 # kcache journal: what it records, when it rewrites, and how it starts and ends.
 . tap.sh
 . ./redis.sh

@@ -1,7 +1,6 @@
 #!/bin/sh
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=dash
-# shellcheck disable=SC2317 # check and eventually call the functions.
 # kcache follow and promote, with one primary.
 . tap.sh
 . ./redis.sh
@@ -78,8 +77,10 @@ on 7000 config set maxmemory 0 >/dev/null
 # Promotion
 
 on 7000 debug set-active-expire 0 >/dev/null
-{ echo flushall; fill 100 | sed 's/$/ px 3000/'; echo set lasting yes; } | feed 7000
-check 'the dying keys are copied' eventually counts keys 101
+printf '%s\n' flushall 'set lasting yes' | feed 7000
+# On a slow machine they may die on the way, and are then written again.
+has_dying() { counts keys 101 || ! { fill 100 | sed 's/$/ px 3000 nx/' | feed 7000; }; }
+check 'the dying keys are copied' eventually has_dying
 kill_redis 7000
 expired=$(counter expired_keys)
 sleep 3
@@ -120,6 +121,17 @@ sleep 1.1
 check 'with --max-stale off they go on' holds a 1
 stop_follower
 
+LD_PRELOAD=./fast-clock.so spawn_redis 7002
+eventually answers 7002
+on 7002 set a 1 ex 1000 >/dev/null
+check "a primary's clock is an hour ahead" [ "$(on 7002 expiretime a)" -gt $(($(date +%s) + 3600)) ]
+start_follower redis://127.0.0.1:7002
+eventually holds a 1
+most=$(on 7002 pttl a) left=$(kcache pttl a)
+check 'which prolongs no life' [ $((left <= most && left > 900000)) = 1 ]
+stop_follower
+kill_redis 7002
+
 # Prefixes and databases
 
 printf '%s\n' 'select 3' 'mset a[*:1 1 a[*:2:x 2 ab 3 ac:1 4 b 5' | feed 7000
@@ -156,20 +168,38 @@ stop_follower
 
 # --invalidate-only
 
-for prefix in '' kcache; do
-	kcache set kcache-before 1
+
+# overtaken_fill COMMAND...: the command runs between a miss of $key and its fill.
+overtaken_fill() {
+	local filler
+	rm -f missed changed
+	kcache run -- sh compute &
+	filler=$!
+	eventually [ -e missed ]
+	"$@" >/dev/null
+	eventually counts leases 0
+	touch changed
+	wait "$filler" && lacks "$key"
+}
+echo 'touch missed; until [ -e changed ]; do sleep 0.1; done' >compute
+key=$(kcache run --print-key -- sh compute)
+
+for prefix in '' "$key"; do
+	kcache set "$key:before" 1
 	start_follower redis://127.0.0.1:7000 --invalidate-only --prefix "$prefix"
-	check "invalidating '$prefix' starts from nothing" eventually lacks kcache-before
+	check "invalidating ${prefix:+a prefix }starts from nothing" eventually lacks "$key:before"
 	equal 'it is no replica' primary "$(role)"
-	kcache set kcache-a old && kcache set kcache-b old
-	on 7000 set kcache-a new >/dev/null
-	check 'a changed key is deleted' eventually lacks kcache-a
-	check 'another stays' holds kcache-b old
+	kcache set "$key:a" old && kcache set "$key:b" old
+	on 7000 set "$key:a" new >/dev/null
+	check 'a changed key is deleted' eventually lacks "$key:a"
+	check 'another stays' holds "$key:b" old
 	on 7000 client kill type normal >/dev/null
-	check 'all go after a cut link' eventually lacks kcache-b
-	kcache set kcache-b old
+	check 'all go after a cut link' eventually lacks "$key:b"
+	kcache set "$key:b" old
 	on 7000 flushall >/dev/null
-	check 'and after a flush' eventually lacks kcache-b
+	check 'and after a flush' eventually lacks "$key:b"
+	check 'a fill that a change overtakes is not stored' overtaken_fill on 7000 set "$key" new
+	check 'nor one that a cut link does' overtaken_fill on 7000 client kill type normal
 	stop_follower
 done
 

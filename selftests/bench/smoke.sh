@@ -23,7 +23,6 @@ trace() {
 	done
 }
 
-# shellcheck disable=SC2317 # check calls it.
 between() {
 	awk -v n="$1" "BEGIN { exit !(n >= $2 && n <= $3) }"
 }

@@ -71,7 +71,7 @@ void bench_policies(void)
 	for (size_t i = 0; i < ARRAY_SIZE(policies); i++) {
 		start_policy(policies[i], 0);
 		figure(time_step(get_old), time_unit(), NO_TARGET, "policies.%s.get", policies[i]);
-		figure(time_evicting_sets(keys / 4), time_unit(), NO_TARGET, "policies.%s.set",
+		figure(time_evicting_sets(keys), time_unit(), NO_TARGET, "policies.%s.set",
 		       policies[i]);
 	}
 }

@@ -121,6 +121,16 @@ static void run_with_ttl(void)
 	kcache_peer_options.ttl_ms = KCACHE_NO_TTL;
 }
 
+static void run_unpacked(void)
+{
+	kcache_peer_options.unpacked = true;
+	for (size_t i = 0; i < ARRAY_SIZE(workloads); i++)
+		if (workloads[i].operation == GET_BATCH && case_selected(workloads[i].name))
+			figure(time_workload(&kcache_peer, &workloads[i]), time_unit(), NO_TARGET,
+			       "%s.kcache-unpacked", workloads[i].name);
+	kcache_peer_options.unpacked = false;
+}
+
 static void print_leads(void)
 {
 	static const char *const kinds[PEER_KINDS] = { "", "server", "lmdb", "bpf" };
@@ -140,8 +150,10 @@ static void print_leads(void)
 static void run_all_workloads(const struct peer *peer)
 {
 	run_peer(peer);
-	if (peer == &kcache_peer)
+	if (peer == &kcache_peer) {
+		run_unpacked();
 		run_with_ttl();
+	}
 }
 
 void bench_workload(void)

@@ -55,7 +55,7 @@ struct sighting {
 static __always_inline u64 score(struct hunt *hunt, enum kcache_ranking ranking, u32 rank,
 				 u32 footprint, struct kcache_entry *entry)
 {
-	u32 recency = KCACHE_CLOCK_MASK - kcache_rank_idle(rank, hunt->clock);
+	u32 recency = kcache_rank_recency(rank, hunt->clock);
 
 	switch (ranking) {
 	case KCACHE_BY_DEADLINE:
@@ -69,7 +69,7 @@ static __always_inline u64 score(struct hunt *hunt, enum kcache_ranking ranking,
 					     entry ? kcache_entry_footprint(entry) : footprint,
 					     entry);
 	default:
-		return (u64)recency << 8 | kcache_rank_count(rank);
+		return recency;
 	}
 }
 
@@ -238,7 +238,7 @@ static void sample(struct hunt *hunt)
 	} while (found && wanted > 0);
 }
 
-static void remove_victim(struct hunt *hunt, struct kcache_place *place)
+static __always_inline void remove_victim(struct hunt *hunt, struct kcache_place *place)
 {
 	struct kcache_entry *entry = place->entry;
 	unsigned int class = kcache_class_of(entry->shape);

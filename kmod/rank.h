@@ -18,6 +18,8 @@
 #define KCACHE_CLOCK_MASK	GENMASK(23, 0)
 #define KCACHE_TICK		BIT(ilog2(HZ / 4))	/* in jiffies */
 #define KCACHE_TURNOVER		1024
+/* A stamp up to this far ahead was made after the clock was read, not a lap before. */
+#define KCACHE_CLOCK_AHEAD	(4 * KCACHE_TURNOVER)
 
 /* As in Redis, so that a new key outranks one that has decayed. */
 #define KCACHE_COUNT_NEW	5
@@ -37,12 +39,17 @@ static inline u32 kcache_rank_count(u32 rank)
 	return FIELD_GET(KCACHE_RANK_COUNT, rank);
 }
 
-/* A stamp that is a little ahead was made after @clock was read, not a lap before. */
 static inline u32 kcache_rank_idle(u32 rank, u32 clock)
 {
 	u32 idle = (clock - FIELD_GET(KCACHE_RANK_STAMP, rank)) & KCACHE_CLOCK_MASK;
 
-	return idle > KCACHE_CLOCK_MASK - 4 * KCACHE_TURNOVER ? 0 : idle;
+	return idle > KCACHE_CLOCK_MASK - KCACHE_CLOCK_AHEAD ? 0 : idle;
+}
+
+/* Orders ranks from the longest idle on, and those that are idle as long by their count. */
+static inline u32 kcache_rank_recency(u32 rank, u32 clock)
+{
+	return rank - kcache_rank(clock + KCACHE_CLOCK_AHEAD + 1, 0);
 }
 
 u32 kcache_lfu_count(const struct kcache *cache, u32 rank, u32 clock);

@@ -143,9 +143,9 @@ void kcache_uncharge_overhead(struct kcache *cache, size_t bytes)
 }
 
 /*
- * While a lowered limit has not been reached nothing can be charged. A writer
- * then raises the reserve's level and takes its bytes from there, so that it
- * need not wait for the whole descent and yet usage never rises.
+ * Have frees gather in the reserve, where other writers cannot take them. While a
+ * lowered limit has not been reached this is also the only way to get memory: a
+ * writer need not wait for the whole descent, and yet usage never rises.
  */
 void kcache_reserve_want(struct kcache *cache, long bytes)
 {

@@ -24,6 +24,18 @@ struct need {
 	unsigned int vain_sweeps;
 };
 
+/*
+ * Whether others would keep taking what it frees before that is enough: smaller
+ * writers, if it needs many pages; other caches, if the limit is that of them all.
+ */
+static bool could_be_robbed(const struct need *need)
+{
+	const struct kcache *cache = need->room->cache;
+
+	return (need->bytes > PAGE_SIZE && !need->slot_will_do) ||
+	       kcache_used(cache) + need->bytes <= kcache_write_limit(cache);
+}
+
 static bool is_met(struct need *need)
 {
 	struct kcache_room *room = need->room;
@@ -45,9 +57,7 @@ static bool is_met(struct need *need)
 		if (room->slot)
 			return true;
 	}
-	/* Nor may what is evicted at the limit of all caches be taken by another. */
-	if (!need->queued && !room->gentle &&
-	    unlikely(over || kcache_used(cache) + need->bytes <= kcache_write_limit(cache)) &&
+	if (!need->queued && !room->gentle && (over || could_be_robbed(need)) &&
 	    kcache_can_evict(cache)) {
 		kcache_reserve_want(cache, need->bytes);
 		need->queued = true;
@@ -124,11 +134,12 @@ static int meet(struct need *need)
 
 	if (need->queued)
 		kcache_reserve_want(cache, -need->bytes);
-	if (err == -ENOSPC && need->room->urgent && kcache_reserve_take(cache, need->bytes, 0)) {
-		need->charged = true;
-		err = 0;
-	}
-	return err;
+	if (err != -ENOSPC)
+		return err;
+	/* What had been gathered for it may be enough together with what was free. */
+	need->charged = kcache_charge(cache, need->bytes, need->room->gentle) ||
+			(need->room->urgent && kcache_reserve_take(cache, need->bytes, 0));
+	return need->charged ? 0 : err;
 }
 
 int kcache_room_charge(struct kcache_room *room, size_t bytes)

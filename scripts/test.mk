@@ -30,8 +30,9 @@ endef
 ifneq ($(filter 6.12 host,$(KERNELS)),)
 $(foreach test,$(call picked,$(HOST_TESTS)),$(eval $(call host_test,$(test))))
 endif
+# A test that runs on the oldest kernel is one that depends on the version, so it runs on the newest.
 $(foreach kernel,$(filter-out host,$(KERNELS)),$(foreach test,$(call picked,$(GUEST_TESTS)), \
-	$(if $(filter $(kernel),$(or $($(test)_KERNELS),$(kernel))),$(eval $(call guest_test,$(test),$(kernel))))))
+	$(if $(filter $(kernel) $(kernel:newest=6.1),$(or $($(test)_KERNELS),$(kernel))),$(eval $(call guest_test,$(test),$(kernel))))))
 
 # What the tests need is built first and under the runner's lock: nothing is rebuilt beside a guest.
 # A test that left no count did not build.

@@ -153,6 +153,9 @@ stop_follower
 kcache config set maxmemory 500kb
 expect 'keys that do not fit are an error' 2 '*do not fit*' kcache follow redis://127.0.0.1:7000
 check 'and the part that fitted is not served' is_stale
+kcache config set maxmemory_policy allkeys-lru
+expect 'a replica evicts under no policy' 2 '*do not fit*' timeout 60 kcache follow redis://127.0.0.1:7000
+kcache config set maxmemory_policy noeviction
 kcache promote
 kcache flush
 kcache config set maxmemory 1400kb

@@ -10,7 +10,7 @@
 
 #include "store.h"
 
-#define LOAD_FIRST	(-EINPROGRESS)
+/* Like KCACHE_LOAD_FIRST, but for a spare page. */
 #define NEEDS_PAGE	(-ENODATA)
 
 /**
@@ -100,7 +100,7 @@ static int apply_append(struct kcache_request *req, struct kcache_place *place,
 	if (append->front)
 		return spill(req, place, append, &draft);
 	append->front_len = KCACHE_INLINE_MAX - draft.head_len;
-	return LOAD_FIRST;
+	return KCACHE_LOAD_FIRST;
 }
 
 static int load_front(struct kcache_request *req, struct append *append)
@@ -130,7 +130,7 @@ int kcache_append(struct kcache_request *req)
 	kcache_write_begin(req);
 	while (!err) {
 		err = kcache_write(req, req->op->flags, apply_append, &append.rest);
-		if (err == LOAD_FIRST)
+		if (err == KCACHE_LOAD_FIRST)
 			err = load_front(req, &append) ?:
 			      kcache_value_load(req, append.front_len, &append.rest);
 		else if (err == NEEDS_PAGE)

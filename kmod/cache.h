@@ -30,7 +30,8 @@
  *	registry_lock, stamps_lock, a subscriber's read_lock
  *	  lazyfree.lock, compact_lock, drain_lock: never nested
  *	    kcache_srcu
- *	      a segment's lock; two in address order
+ *	      the adaptive model's lock, which is only ever tried
+ *	      a segment's lock; two in address order, or the second only tried
  *	        the cache's lock
  *	          a subscriber's lock
  *	          memory.lock
@@ -228,6 +229,13 @@ static inline void kcache_tidy_now(struct kcache *cache)
 static inline struct kcache_table *kcache_table(const struct kcache *cache, unsigned int db)
 {
 	return srcu_dereference(cache->tables[db], &kcache_srcu);
+}
+
+/* Whether @db has not been flushed since it had @table. */
+static inline bool kcache_table_is_current(const struct kcache *cache, unsigned int db,
+					   const struct kcache_table *table)
+{
+	return rcu_access_pointer(cache->tables[db]) == table;
 }
 
 /* The next table among the databases in @dbs, which loses those that have been passed. */

@@ -14,7 +14,7 @@ enum kcache_active_expire {
 };
 
 /**
- * struct kcache_cycle - Active expiry. Only @work writes the fields after @lock.
+ * struct kcache_cycle - Active expiry. Only @work writes the fields after @armed.
  * @timer: Queues @work.
  * @work: One cycle.
  * @lock: Protects @armed and starting @timer.

@@ -361,6 +361,7 @@ static __always_inline void hunt_begin(struct hunt *hunt, struct kcache_room *ro
 	hunt->model = hunt->policy->ranking == KCACHE_BY_DENSITY ? kcache_model(cache) : NULL;
 	hunt->clock = kcache_clock(cache);
 	hunt->samples = kcache_setting(cache, KCACHE_MAXMEMORY_SAMPLES);
+	/* Not kcache_victims(), which might see another policy. */
 	hunt->victims = kcache_is(cache, KCACHE_REPLICA) ? KCACHE_VICTIMS_NONE :
 							   hunt->policy->victims;
 	hunt->timed = hunt->victims == KCACHE_VICTIMS_TIMED;

@@ -7,9 +7,9 @@
  * the segments that have any. Each level lives in memory that the table has
  * already, so a full cache can give a TTL to every key.
  *
- * An "earliest" is only a lower bound. It falls at once, but is raised only by
- * the sweep that finds it due. Since most new deadlines are later than some old
- * one, few writes reach the tree and its lock.
+ * An "earliest" is only a lower bound. It falls at once, but a write that puts
+ * a deadline off leaves it for the sweep to raise. Since most new deadlines are
+ * later than some old one, few writes reach the tree and its lock.
  */
 
 #include "cache.h"
@@ -52,8 +52,6 @@ void kcache_expires_requeue(struct kcache *cache, struct kcache_expires *expires
 	if (earliest != KCACHE_NEVER)
 		rb_add_cached(&seg->expires, &expires->segments, is_earlier);
 	first = rb_first_cached(&expires->segments);
-	if (first)
-		WRITE_ONCE(expires->position, READ_ONCE(segment_of(first)->prefix));
 	WRITE_ONCE(expires->earliest, first ? segment_of(first)->earliest : KCACHE_NEVER);
 	spin_unlock(&expires->lock);
 
@@ -71,6 +69,19 @@ void kcache_expires_refresh(struct kcache *cache, struct kcache_expires *expires
 	for (b = 0; seg->nr_timed && b < KCACHE_BUCKETS; b++)
 		earliest = min_t(u64, earliest, seg->buckets[b].earliest);
 	kcache_expires_requeue(cache, expires, seg, earliest);
+}
+
+/* A position in the segment that has been due longest. Returns false if none is due. */
+bool kcache_expires_due(struct kcache_expires *expires, u64 now, u32 *position)
+{
+	bool due;
+
+	spin_lock(&expires->lock);
+	due = expires->earliest < now;
+	if (due)
+		*position = READ_ONCE(segment_of(rb_first_cached(&expires->segments))->prefix);
+	spin_unlock(&expires->lock);
+	return due;
 }
 
 /*

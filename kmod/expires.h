@@ -7,13 +7,11 @@
 /**
  * struct kcache_expires - A table's index of the keys that have a deadline
  * @earliest: That of the first segment, or %KCACHE_NEVER. Read without the lock.
- * @position: A position in that segment. Likewise.
  * @lock: Protects the rest, and with the segment's own lock its @earliest.
  * @segments: The segments that hold such keys, by their @earliest.
  */
 struct kcache_expires {
 	u64 earliest;
-	u32 position;
 	spinlock_t lock; /* see above */
 	struct rb_root_cached segments;
 };
@@ -23,18 +21,12 @@ void kcache_expires_requeue(struct kcache *cache, struct kcache_expires *expires
 			    struct kcache_segment *seg, u64 earliest);
 void kcache_expires_refresh(struct kcache *cache, struct kcache_expires *expires,
 			    struct kcache_segment *seg);
+bool kcache_expires_due(struct kcache_expires *expires, u64 now, u32 *position);
 bool kcache_expires_random(struct kcache_expires *expires, u64 random, u32 *position);
 
 static inline bool kcache_expires_empty(const struct kcache_expires *expires)
 {
 	return READ_ONCE(expires->earliest) == KCACHE_NEVER;
-}
-
-/* Whether a segment is due, and where. A stale answer costs no more than a wasted look. */
-static inline bool kcache_expires_due(const struct kcache_expires *expires, u64 now, u32 *position)
-{
-	*position = READ_ONCE(expires->position);
-	return READ_ONCE(expires->earliest) < now;
 }
 
 /* These two leave the segment's place in the index to the caller. */

@@ -69,7 +69,8 @@ static void ring_put(struct kcache_subscriber *sub, const struct kcache_event *e
 	WRITE_ONCE(sub->head, sub->head + event->size);
 }
 
-static void push(struct kcache *cache, struct kcache_subscriber *sub, const struct kcache_key *key,
+static void push(struct kcache *cache, const struct kcache_table *table,
+		 struct kcache_subscriber *sub, const struct kcache_key *key,
 		 enum kcache_cause cause)
 {
 	static const struct kcache_event overflow = {
@@ -81,8 +82,10 @@ static void push(struct kcache *cache, struct kcache_subscriber *sub, const stru
 	};
 
 	spin_lock(&sub->lock);
-	/* There is always room left to say that there was none. */
-	if (sub->head - sub->tail + event.size + overflow.size <= sub->size) {
+	if (!kcache_table_is_current(cache, key->db, table)) {
+		/* The change came before a flush that may have been reported already. */
+	} else if (sub->head - sub->tail + event.size + overflow.size <= sub->size) {
+		/* There is always room left to say that there was none. */
 		ring_put(sub, &event, key->bytes);
 		sub->overflowed = false;
 	} else if (!sub->overflowed) {
@@ -97,7 +100,8 @@ static void push(struct kcache *cache, struct kcache_subscriber *sub, const stru
 }
 
 /* Under kcache_srcu, and under the lock that orders the change with others of its key. */
-void kcache_feed_emit(struct kcache *cache, const struct kcache_key *key, enum kcache_cause cause)
+void kcache_feed_emit(struct kcache *cache, const struct kcache_table *table,
+		      const struct kcache_key *key, enum kcache_cause cause)
 {
 	struct kcache_subscriber *sub;
 
@@ -108,7 +112,7 @@ void kcache_feed_emit(struct kcache *cache, const struct kcache_key *key, enum k
 		if (cause == KCACHE_CAUSE_FLUSH ||
 		    (key->len >= sub->prefix_len &&
 		     !memcmp(key->bytes, sub->prefix, sub->prefix_len)))
-			push(cache, sub, key, cause);
+			push(cache, table, sub, key, cause);
 	}
 }
 

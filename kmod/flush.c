@@ -27,7 +27,7 @@ static void unhook(struct kcache *cache, unsigned long dbs, bool lazy)
 		kcache_debug_delay();
 		if (table)
 			kcache_lazyfree_table(cache, table, lazy);
-		kcache_feed_emit(cache, &key, KCACHE_CAUSE_FLUSH);
+		kcache_feed_emit(cache, NULL, &key, KCACHE_CAUSE_FLUSH);
 	}
 	WRITE_ONCE(cache->databases, cache->databases & ~dbs);
 	kcache_stamps_resume(cache);

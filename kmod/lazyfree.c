@@ -38,7 +38,8 @@ static void end_pending(struct kcache *cache, long objects, long bytes)
 
 /*
  * Drop a reference. If it was the last, the blob goes to the background or else
- * to @garbage, for kcache_garbage_free() once the caller can sleep.
+ * to @garbage, for kcache_garbage_free() once the caller can sleep. Only a caller
+ * that holds a spinlock may ask for @lazy.
  */
 void kcache_blob_drop(struct kcache *cache, struct kcache_blob *blob, bool lazy,
 		      struct llist_node **garbage)
@@ -48,9 +49,12 @@ void kcache_blob_drop(struct kcache *cache, struct kcache_blob *blob, bool lazy,
 	if (!refcount_dec_and_test(&blob->refs))
 		return;
 	if (lazy && atomic_read(&lazyfree->jobs) < BACKLOG_MAX) {
+		/* A real-time writer would spin on a job that it could not find. */
+		preempt_disable_nested();
 		atomic_inc(&lazyfree->jobs);
 		add_pending(cache, 1, blob->footprint);
 		llist_add(&blob->dead, &lazyfree->blobs);
+		preempt_enable_nested();
 		kick(lazyfree);
 	} else {
 		atomic_inc(&lazyfree->in_callers);

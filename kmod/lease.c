@@ -203,7 +203,7 @@ static int grant(struct claim *claim, struct kcache_place *place)
 	lockdep_assert_held(&cache->lock);
 
 	/* Writers lock the new table, and would not be sure to see this lease. */
-	if (place->table != rcu_access_pointer(cache->tables[place->db]))
+	if (!kcache_table_is_current(cache, place->db, place->table))
 		return WAS_FLUSHED;
 
 	lease = find(cache, &req->key);

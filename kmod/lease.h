@@ -6,7 +6,7 @@
 
 #include "cache.h"
 
-/* These two are called with the key's segment locked. */
+/* These two are called with the key's place locked. */
 bool kcache_lease_is_held(struct kcache *cache, const struct kcache_key *key, u64 token);
 void kcache_lease_void(struct kcache *cache, const struct kcache_key *key);
 

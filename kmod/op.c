@@ -219,7 +219,8 @@ static __always_inline bool run_packed_get(struct kcache_request *req, struct kc
 		return false;
 	if (unlikely(!pack->staged))
 		pack->staged = kcache_scratch_alloc();
-	if (likely(op->flags == F(PACKED) && pack->staged && pack->nr_staged < KCACHE_BUFFER_MAX))
+	if (likely(op->flags == F(PACKED) && op->key_len <= KCACHE_KEY_INLINE && pack->staged &&
+		   pack->nr_staged < KCACHE_BUFFER_MAX))
 		len = admit(req, op, hash, KCACHE_OP_GET, F(PACKED)) ?:
 		      kcache_read_to(req, op, F(PACKED), pack->staged + pack->nr_staged,
 				     KCACHE_BUFFER_MAX - pack->nr_staged);

@@ -32,9 +32,10 @@ void kcache_place_announce(struct kcache_place *place, const struct kcache_key *
 
 	kcache_stamps_bump(place->cache, key->hash);
 	/* Whoever is computing a key that ran out or was evicted is still doing right. */
-	if (!(cause & (KCACHE_CAUSE_EXPIRE | KCACHE_CAUSE_EVICT)))
+	if (!(cause & (KCACHE_CAUSE_EXPIRE | KCACHE_CAUSE_EVICT)) &&
+	    kcache_table_is_current(place->cache, place->db, place->table))
 		kcache_lease_void(place->cache, key);
-	kcache_feed_emit(place->cache, key, cause);
+	kcache_feed_emit(place->cache, place->table, key, cause);
 }
 
 /**

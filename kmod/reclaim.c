@@ -60,6 +60,8 @@ bool kcache_reclaim_to(struct kcache *cache, size_t target, bool may_evict,
 	room.cause = cause;
 	for (step = 0; step < steps && excess(cache, target) > 0; step++) {
 		cond_resched();
+		if (kcache_is(cache, KCACHE_DEAD))
+			break;
 		if (step % SLACK_STEPS == 0)
 			slack = kcache_slabs_slack(cache);
 		if (kcache_lazyfree_help(cache) || kcache_sweep(cache, kcache_now()) >= 0)
@@ -81,7 +83,8 @@ void kcache_reclaim_background(struct kcache *cache)
 		;
 	/* While keys are going faster than they can be freed, their slabs empty unaided. */
 	while (!READ_ONCE(cache->cycle.behind) && !atomic_read(&cache->lazyfree.jobs) &&
-	       !kcache_over_limit(cache) && kcache_compact(cache, KCACHE_COMPACT_WASTEFUL))
+	       !kcache_over_limit(cache) && !kcache_is(cache, KCACHE_DEAD) &&
+	       kcache_compact(cache, KCACHE_COMPACT_WASTEFUL))
 		cond_resched();
 	kcache_drain(cache);
 }

@@ -65,6 +65,7 @@ static int try_rename(struct kcache_request *req, const struct kcache_key *name)
 	struct kcache_place from, to;
 	int err = -ENOENT;
 
+	kcache_reply_entry(req, 0, NULL);
 	kcache_place_enter(&from, req->cache, name->db);
 	kcache_place_enter(&to, req->cache, name->db);
 	to.table = from.table;

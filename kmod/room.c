@@ -115,7 +115,7 @@ static int reclaim(struct need *need)
 			return -EINTR;
 		if (kcache_is(cache, KCACHE_DEAD))
 			return -ENODEV;
-		if (!recovered && may_evict_for(room, need->bytes, kcache_write_limit(cache)))
+		if (!recovered && may_evict_for(room, need->bytes, kcache_memory_ceiling(cache)))
 			recovered = kcache_evict(room);
 		if (need->slot_will_do && room->slot)
 			return 0;

@@ -31,9 +31,9 @@
  * @cursor: Where it goes on; 0 once it has ended.
  * @budget: The keys that it may still examine.
  * @bytes: Keys on their way out.
- * @len: How much of @bytes is used.
+ * @len: How much of @bytes is used; or the keys deleted under this hold of a lock.
  * @room: How much may be.
- * @found: The keys that it has deleted or drawn from.
+ * @found: The keys that it has drawn from.
  */
 struct walk {
 	struct kcache_request *req;

@@ -88,6 +88,9 @@ static inline bool kcache_is_unmet(int err)
 	       err == -ENOLCK;
 }
 
+/* From a step that has found that the value must first be loaded, with no lock held. */
+#define KCACHE_LOAD_FIRST	(-EINPROGRESS)
+
 typedef int kcache_apply_fn(struct kcache_request *req, struct kcache_place *place,
 			    struct kcache_draft *draft);
 

@@ -236,8 +236,11 @@ static void merge(struct kcache *cache, struct kcache_table *table, struct kcach
 
 	/* The caller's read-side section keeps the page until it has unlocked it. */
 	gone->retired_node = (unsigned long)old & KCACHE_NODE_TAG ? old - KCACHE_NODE_TAG : NULL;
+	/* A real-time writer would spin on idle memory that it could not find. */
+	preempt_disable_nested();
 	atomic_long_add(PAGE_SIZE, &cache->memory.idle);
 	llist_add(&gone->retired, &cache->retired);
+	preempt_enable_nested();
 	kcache_tidy_soon(cache);
 }
 

@@ -42,9 +42,6 @@ static __always_inline int apply_plain_set(struct kcache_request *req, struct kc
 	return kcache_store(req, place, draft);
 }
 
-/* Returned by a step that has found the value must first be loaded, with no lock held. */
-#define LOAD_FIRST	(-EINPROGRESS)
-
 /* Try the set with all but its value, so that one that fails loads and evicts nothing. */
 static int rehearse_set(struct kcache_request *req, struct kcache_place *place,
 			struct kcache_draft *draft)
@@ -59,7 +56,7 @@ static int rehearse_set(struct kcache_request *req, struct kcache_place *place,
 		return kcache_store(req, place, draft);
 	}
 	kcache_room_keep(&req->room, place->entry);
-	return LOAD_FIRST;
+	return KCACHE_LOAD_FIRST;
 }
 
 static noinline int set_large(struct kcache_request *req)
@@ -67,7 +64,7 @@ static noinline int set_large(struct kcache_request *req)
 	struct kcache_draft draft = {};
 	int err = kcache_write(req, req->op->flags, rehearse_set, &draft);
 
-	if (err != LOAD_FIRST)
+	if (err != KCACHE_LOAD_FIRST)
 		return err;
 	err = kcache_value_load(req, 0, &draft) ?:
 		      kcache_write(req, req->op->flags, apply_set, &draft);

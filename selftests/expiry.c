@@ -24,6 +24,30 @@ TEST_F(expiry, off_reclaims_only_on_access)
 	EXPECT_TRUE(EVENTUALLY(counter("keys") == 0));
 }
 
+TEST_F(expiry, the_sweep_follows_a_key_through_merges_and_splits)
+{
+	struct keys crowd = KEYS("crowd", 600);
+
+	ASSERT_EQ(0, configure("active_expire", "off"));
+	for (int round = 0; round < 25; round++) {
+		struct bytes beat = numbered("beat", round);
+
+		/* Renewed, it leaves a bound in the index that comes due with nothing dead. */
+		ASSERT_EQ(0, configure("maxmemory", "0"));
+		ASSERT_EQ(600, store(crowd));
+		ASSERT_EQ(0, SET(beat, "v", .ttl_ms = 50));
+		ASSERT_EQ(600, for_keys(cache.fd, KCACHE_OP_DEL, crowd));
+		ASSERT_EQ(0, SET(beat, "v", .ttl_ms = HOUR));
+		ASSERT_EQ(600, store(crowd));
+		sleep_ms(52);
+
+		/* A refusal comes only after the sweep has found nothing more that is due. */
+		ASSERT_EQ(0, configure("maxmemory", "1"));
+		ASSERT_EQ(-ENOSPC, SET("new", "v"));
+		ASSERT_EQ(0, OP(FLUSH, ""));
+	}
+}
+
 TEST_F(expiry, sampling_clears_a_large_dead_share)
 {
 	ASSERT_EQ(0, configure("active_expire", "sample"));

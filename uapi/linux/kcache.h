@@ -475,7 +475,7 @@ struct kcache_event {
 #define KCACHE_STAMP(stripe, sum)	((__u64)(sum) << KCACHE_STRIPE_BITS | (stripe))
 #define KCACHE_STAMP_STRIPE(stamp)	((stamp) & (KCACHE_STRIPES - 1))
 
-/* Only the follower writes, dead keys wait for its deletes, and nothing is evicted. */
+/* Only the follower writes. No live key is evicted, and no dead one unless memory is short. */
 #define KCACHE_FOLLOW_REPLICA	(1U << 0)
 
 /**

@@ -72,7 +72,7 @@ static bool run_program(const struct program *program)
 		open_fd(i);
 	vm.last_reply = (struct kcache_reply){};
 
-	/* A step may ask to wait for ever. */
+	/* Signals cut waits and batches short. */
 	set_interruptions(50000);
 	for (unsigned int i = 0; i < program->length; i++) {
 		__atomic_store_n(trace, 0, __ATOMIC_RELAXED);

@@ -189,7 +189,7 @@ static void check_histories(struct mix mix)
 	pthread_barrierattr_setpshared(&between_processes, PTHREAD_PROCESS_SHARED);
 	pthread_barrier_init(&recording->start, &between_processes, HISTORY_CLIENTS);
 
-	start_upheaval(mix.losses);
+	start_upheaval(mix.losses, counter("used_memory") + MEMORY_KEPT);
 	do {
 		record_history(&mix, end);
 		REQUIRE(history_is_linearizable(&recording->history, true));

@@ -152,11 +152,14 @@ static void observe(enum losses losses)
 
 static void race(enum losses losses, int64_t empty)
 {
+	/* With room for the anchors. */
+	const int64_t floor = counter("used_memory") + 80 * KiB;
+
 	if (losses != LOSE_ANY) {
 		store_anchors();
 		WORKER(use_anchors());
 	}
-	start_upheaval(losses);
+	start_upheaval(losses, floor);
 	for (int i = 0; i < 2; i++)
 		WORKER(hot_traffic(open_cache(cache.name, O_RDWR), 0));
 	WORKER(while (running()) get_hot_keys_packed());

@@ -125,7 +125,7 @@ static void choose_arguments(struct kcache_op *op)
 	}
 	if (op->opcode == KCACHE_OP_LEASE) {
 		op->lease.hold_ms = choose_number();
-		op->lease.wait_ms = CHOOSE(0, 0, 1, 3, -1);
+		op->lease.wait_ms = CHOOSE(0, 0, 1, 3, 99, -1);
 		op->lease.refresh_ms = choose_number();
 	}
 }
@@ -153,6 +153,8 @@ static void choose_operation(struct kcache_op *op)
 		op->jitter = choose(102);
 	choose_arguments(op);
 	maybe_spoil(op, offsetof(struct kcache_op, reply));
+	if (op->opcode == KCACHE_OP_LEASE && op->lease.wait_ms <= KCACHE_TTL_MAX)
+		op->lease.wait_ms %= 100;
 	/* Last, so that the kernel is never told to write over the driver. */
 	op->buf = takes_buf(op) ? choose_address(vm.out) : 0;
 }
@@ -357,6 +359,19 @@ static void step_pause(void)
 		write_file("/proc/sys/vm/drop_caches", "2");
 }
 
+static void run_with_fault(void (*kind)(void), int nth)
+{
+	sigset_t all, old;
+
+	/* A signal whose frame cannot be copied is fatal. */
+	sigfillset(&all);
+	sigprocmask(SIG_BLOCK, &all, &old);
+	arm(nth);
+	kind();
+	disarm();
+	sigprocmask(SIG_SETMASK, &old, NULL);
+}
+
 static void run_step(const struct step *step)
 {
 	static void (*const kinds[])(void) = {
@@ -377,10 +392,9 @@ static void run_step(const struct step *step)
 	if (fail_nth >= 12 || (kind != step_operation && kind != step_batch && kind != step_feed))
 		fail_nth = 0;
 	if (fail_nth)
-		arm(fail_nth);
-	kind();
-	if (fail_nth)
-		disarm();
+		run_with_fault(kind, fail_nth);
+	else
+		kind();
 }
 
 #endif

@@ -93,7 +93,7 @@ static inline void watch_limit(int64_t limit)
 static inline void change_settings(enum losses losses, int64_t floor)
 {
 	while (running()) {
-		int64_t limit = floor + ONE_OF(100 * KiB, 200 * KiB, 400 * KiB, MiB, 4 * MiB);
+		int64_t limit = floor + ONE_OF(50 * KiB, 50 * KiB, 200 * KiB, MiB, 4 * MiB);
 
 		change_tuning();
 		REQUIRE_EQ(0, configure("maxmemory_policy", random_policy(losses)));
@@ -109,10 +109,8 @@ static inline void change_settings(enum losses losses, int64_t floor)
 	}
 }
 
-static inline void start_upheaval(enum losses losses)
+static inline void start_upheaval(enum losses losses, int64_t floor)
 {
-	int64_t floor = counter("used_memory") + MEMORY_KEPT;
-
 	/* Keeps drop_caches out of the kernel's log. */
 	REQUIRE_EQ(0, write_file("/proc/sys/vm/drop_caches", "4"));
 	set_debug_delay("20");

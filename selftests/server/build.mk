@@ -9,6 +9,7 @@ test-glob_CFLAGS := -Iuserspace
 
 GUEST_TESTS += test-server-commands test-server-connections
 test-server-commands_SRCS := selftests/server/commands.c
+test-server-commands_KERNELS := 6.12
 test-server-connections_SRCS := selftests/server/connections.c
 test-server-connections_KERNELS := 6.12
 

@@ -32,6 +32,51 @@ struct kcache_secret {
 void kcache_secret_init(struct kcache_secret *secret);
 u64 kcache_siphash(const u8 *bytes, size_t len, const struct kcache_secret *secret);
 
+static __always_inline u64 kcache_last_bytes(const u8 *bytes, size_t len)
+{
+	size_t left = len % sizeof(u64);
+	u64 word = 0;
+
+	if (!left)
+		return 0;
+	if (len > sizeof(u64))
+		return get_unaligned_le64(bytes + len - sizeof(u64)) >> (64 - 8 * left);
+	while (left--)
+		word = word << 8 | bytes[left];
+	return word;
+}
+
+/*
+ * SipHash-1-3, the variant for hash tables. This is what hsiphash() computes on a
+ * 64-bit kernel, but that returns half of the result, and a large table needs
+ * more. siphash() has the width, and takes half as long again for a strength that only
+ * matters to those who can see the hashes.
+ */
+static __always_inline u64 __kcache_siphash(const u8 *bytes, size_t len,
+					    const struct kcache_secret *secret)
+{
+	u64 v0 = secret->state[0], v1 = secret->state[1], v2 = secret->state[2],
+	    v3 = secret->state[3];
+	const u8 *end = bytes + round_down(len, sizeof(u64));
+	u64 last = (u64)len << 56 | kcache_last_bytes(bytes, len);
+
+	for (; bytes != end; bytes += sizeof(u64)) {
+		u64 word = get_unaligned_le64(bytes);
+
+		v3 ^= word;
+		SIPHASH_PERMUTATION(v0, v1, v2, v3);
+		v0 ^= word;
+	}
+	v3 ^= last;
+	SIPHASH_PERMUTATION(v0, v1, v2, v3);
+	v0 ^= last;
+	v2 ^= 0xff;
+	SIPHASH_PERMUTATION(v0, v1, v2, v3);
+	SIPHASH_PERMUTATION(v0, v1, v2, v3);
+	SIPHASH_PERMUTATION(v0, v1, v2, v3);
+	return v0 ^ v1 ^ v2 ^ v3;
+}
+
 /* For a key of the usual length, calling memcmp() would take longer than comparing. */
 static __always_inline bool kcache_key_is(const struct kcache_key *key, const u8 *bytes)
 {

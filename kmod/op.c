@@ -138,6 +138,7 @@ static __always_inline int admit(struct kcache_request *req, struct kcache_op *o
 {
 	const struct rule *rule = &rules[opcode];
 	int err = check(op, opcode, flags);
+	u32 len = op->key_len;
 
 	if (unlikely(err))
 		return err;
@@ -147,15 +148,13 @@ static __always_inline int admit(struct kcache_request *req, struct kcache_op *o
 	if (unlikely(err))
 		return err;
 
-	req->key.bytes = op->key;
-	req->key.hash = hash;
-	req->key.len = op->key_len;
-	req->key.db = op->db % KCACHE_DATABASES;	/* no speculation past the check, either */
-	if (unlikely(op->key_len > KCACHE_KEY_INLINE)) {
-		req->key.bytes = kcache_buffer_fill(&req->key_buffer, op->key_addr, op->key_len);
+	/* The remainder keeps speculation from going past the check. */
+	req->key = (struct kcache_key){ op->key, hash, len, op->db % KCACHE_DATABASES };
+	if (unlikely(len > KCACHE_KEY_INLINE)) {
+		req->key.bytes = kcache_buffer_fill(&req->key_buffer, op->key_addr, len);
 		if (IS_ERR(req->key.bytes))
 			return PTR_ERR(req->key.bytes);
-		req->key.hash = kcache_hash(req->cache, req->key.bytes, op->key_len);
+		req->key.hash = kcache_hash(req->cache, req->key.bytes, len);
 	}
 	return 0;
 }
@@ -219,8 +218,7 @@ static __always_inline bool run_packed_get(struct kcache_request *req, struct kc
 		return false;
 	if (unlikely(!pack->staged))
 		pack->staged = kcache_scratch_alloc();
-	if (likely(op->flags == F(PACKED) && op->key_len <= KCACHE_KEY_INLINE && pack->staged &&
-		   pack->nr_staged < KCACHE_BUFFER_MAX))
+	if (likely(op->flags == F(PACKED) && op->key_len <= KCACHE_KEY_INLINE && pack->staged))
 		len = admit(req, op, hash, KCACHE_OP_GET, F(PACKED)) ?:
 		      kcache_read_to(req, op, F(PACKED), pack->staged + pack->nr_staged,
 				     KCACHE_BUFFER_MAX - pack->nr_staged);
@@ -256,8 +254,9 @@ fault:
 
 static __always_inline u64 hash_if_inline(struct kcache *cache, const struct kcache_op *op)
 {
-	return likely(op->key_len <= KCACHE_KEY_INLINE) ? kcache_hash(cache, op->key, op->key_len) :
-							  0;
+	if (unlikely(op->key_len > KCACHE_KEY_INLINE))
+		return 0;
+	return __kcache_siphash(op->key, op->key_len, &cache->secret);
 }
 
 static __always_inline void request_init(struct kcache_request *req, struct kcache_client *client)

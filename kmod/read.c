@@ -54,7 +54,8 @@ static noinline int read_locked(struct kcache_request *req)
 /* Get, or stat, after a try that came to @why. */
 int kcache_read_again(struct kcache_request *req, int why)
 {
-	u32 room = req->op->opcode == KCACHE_OP_GET ? sizeof(req->out_buffer.small) : 0;
+	u32 flags = req->op->flags | (req->op->opcode == KCACHE_OP_GET ? 0 : KCACHE_F_NO_VALUE);
+	u32 room = sizeof(req->out_buffer.small);
 	u8 *bytes = req->out_buffer.small;
 	unsigned int tries;
 
@@ -65,7 +66,7 @@ int kcache_read_again(struct kcache_request *req, int why)
 			if (!bytes)
 				return -ENOMEM;
 		}
-		why = kcache_read_lockless(req, req->op, req->op->flags, bytes, room);
+		why = kcache_read_lockless(req, req->op, flags, bytes, room);
 		if (why >= -MAX_ERRNO)
 			return why;
 	}

@@ -11,6 +11,9 @@
 #include "stamps.h"
 #include "value.h"
 
+/* Not part of the ABI: what makes a get a stat. */
+#define KCACHE_F_NO_VALUE	BIT(31)
+
 /* Why a look without the lock gave no answer. They are no errno, and no length. */
 enum {
 	KCACHE_READ_DISTURBED = -MAX_ERRNO - 1,
@@ -22,14 +25,14 @@ int kcache_read_again(struct kcache_request *req, int why);
 void kcache_reply_stamp(struct kcache_request *req, u64 epoch, u64 stripe_count);
 
 /*
- * Under kcache_srcu. Copies the value to @bytes, unless there is no @room at all.
+ * Under kcache_srcu. Copies the value to @bytes, if there is @room for it.
  * Fills in the reply and returns the length, or an error.
  */
 static __always_inline int kcache_glimpse(struct kcache_request *req, struct kcache_op *op,
 					  const struct kcache_key *key, u32 flags, u8 *bytes,
 					  u32 room)
 {
-	bool with_value = room;
+	bool with_value = !(flags & KCACHE_F_NO_VALUE);
 	struct kcache *cache = req->cache;
 	u64 epoch = flags & KCACHE_F_STAMP ? kcache_stamps_read(cache, KCACHE_EPOCH) : 0;
 	struct kcache_table *table = kcache_table(cache, key->db);

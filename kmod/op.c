@@ -310,19 +310,22 @@ static int fetch(struct kcache_op *ops, const void __user *from, u32 count, u32 
 	return count - DIV_ROUND_UP(missing, sizeof(*ops)) ?: -EFAULT;
 }
 
+/* Until an operation of a batch runs, the room for its reply holds the hash of its key. */
+#define hash_of(op)	((op)->reply.version)
+
 /* Start the cache misses of all the operations at once, rather than wait for each in turn. */
-static void prefetch_buckets(struct kcache *cache, unsigned int db, const u64 *hashes, int count)
+static void prefetch_buckets(struct kcache *cache, const struct kcache_op *ops, int count)
 {
 	int idx = srcu_read_lock(&kcache_srcu), i;
-	struct kcache_table *table = kcache_table(cache, db % KCACHE_DATABASES);
+	struct kcache_table *table = kcache_table(cache, ops->db % KCACHE_DATABASES);
 
 	if (table && atomic_read(&table->nr_segments) > PREFETCH_ABOVE / PAGE_SIZE) {
 		for (i = 0; i < count; i++) {
 			struct kcache_segment *seg;
 
-			seg = kcache_table_segment(table, kcache_hash_position(hashes[i]));
+			seg = kcache_table_segment(table, kcache_hash_position(hash_of(&ops[i])));
 			prefetch(seg);
-			prefetch(&seg->buckets[kcache_hash_bucket(hashes[i])]);
+			prefetch(&seg->buckets[kcache_hash_bucket(hash_of(&ops[i]))]);
 		}
 	}
 	srcu_read_unlock(&kcache_srcu, idx);
@@ -347,7 +350,6 @@ long kcache_run_batch(struct kcache_client *client, const struct kcache_batch *b
 {
 	void __user *user_op = u64_to_user_ptr(batch->ops);
 	struct kcache_request req __uninitialized;
-	u64 hashes[CHUNK_OPS] __uninitialized;
 	struct kcache_op *ops = kcache_scratch_alloc();
 	struct kcache_pack pack = {};
 	long done = 0;
@@ -365,10 +367,10 @@ long kcache_run_batch(struct kcache_client *client, const struct kcache_batch *b
 			break;
 		}
 		for (i = 0; i < count; i++)
-			hashes[i] = hash_if_inline(req.cache, &ops[i]);
-		prefetch_buckets(req.cache, ops->db, hashes, count);
+			hash_of(&ops[i]) = hash_if_inline(req.cache, &ops[i]);
+		prefetch_buckets(req.cache, ops, count);
 		for (i = 0; i < count; i++, user_op += batch->op_size) {
-			if (!run_in_batch(&req, &ops[i], hashes[i], &pack) ||
+			if (!run_in_batch(&req, &ops[i], hash_of(&ops[i]), &pack) ||
 			    !put_reply(user_op, &ops[i].reply)) {
 				done = -EFAULT;
 				goto out;

@@ -38,6 +38,10 @@ $1-checked_KERNELS := 6.12
 endef
 $(foreach test,model races order,$(eval $(call checked_test,stress-$(test))))
 
+# The static analyser uses up any budget of steps on these, and the default takes it minutes.
+$(foreach test,$(STRESS_TESTS) stress-scale,$(BUILD)/obj/$(test)/%.tidy): private PROJECT_CFLAGS += \
+	-Xclang -analyzer-config -Xclang max-nodes=15000
+
 SOAK_MINUTES ?= 30
 SOAK_KERNEL ?= debug
 SEED ?= $(shell date +%s)

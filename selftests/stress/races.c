@@ -239,6 +239,36 @@ static void watch_deadline(const char *key)
 	REQUIRE(now_ms() > earliest, "expired early");
 }
 
+/* Neighbours die a millisecond apart, so a cycle that comes for one meets the next at its deadline. */
+static void watch_crowd(void)
+{
+	const int64_t spread = 8, start = now_ms();
+	struct kcache_op ops[48];
+	size_t left;
+
+	for (size_t i = 0; i < ARRAY_SIZE(ops); i++)
+		ops[i] = *MAKE_OP(SET, numbered("crowd", i), .ttl_ms = 1 + i % spread);
+	REQUIRE_EQ(ARRAY_SIZE(ops), run_batch(cache.fd, ops, ARRAY_SIZE(ops)));
+	for (size_t i = 0; i < ARRAY_SIZE(ops); i++)
+		ops[i] = *MAKE_OP(STAT, numbered("crowd", i));
+	do {
+		/* Only those that are due now: asking after a dead key would reclaim it. */
+		const int64_t due = now_ms() - start - 1;
+
+		left = 0;
+		for (size_t i = due < 0 ? 0 : due; due < spread && i < ARRAY_SIZE(ops); i += spread, left++)
+			REQUIRE(!run_op(cache.fd, &ops[i]) || now_ms() > start + 1 + (int64_t)i % spread,
+				"expired early");
+	} while (left);
+}
+
+STRESS(active_expiry_is_never_early)
+{
+	REQUIRE_EQ(0, configure("hz", "500"));
+	WORKER(while (running()) watch_crowd());
+	RUN_WORKERS_UNTIL(counter("expire_cycles") > 200);
+}
+
 STRESS(deadlines_hold_to_the_millisecond)
 {
 	REQUIRE_EQ(0, configure("hz", "500"));

@@ -288,6 +288,32 @@ TEST_F(calls, submit_runs_each_operation_once_despite_signals)
 	EXPECT_EQ(-EFAULT, kcache_submit(handle, NULL, 1));
 }
 
+TEST_F(calls, packed_gets_carry_on_across_batches_and_signals)
+{
+	const struct itimerval often = { { 0, 2000 }, { 0, 2000 } };
+	const int count = 5 * KCACHE_BATCH_MAX, half = count / 2;
+	struct kcache_op *ops = shared_memory(count * sizeof(*ops));
+	char *bufs[] = { shared_memory(3 * half), shared_memory(3 * half) };
+	struct kcache *handle = OPEN();
+
+	ASSERT_EQ(0, SET("0", "abc") | SET("1", "def") | SET("2", "ghi"));
+	for (int i = 0; i < count; i++) {
+		kcache_prep_get(handle, &ops[i], &"012"[i % 3], 1, bufs[i / half], 3 * half);
+		ops[i].flags = KCACHE_F_PACKED;
+	}
+	catch_signal(SIGALRM);
+	ASSERT_EQ(0, setitimer(ITIMER_REAL, &often, NULL));
+	EXPECT_EQ(0, kcache_submit(handle, ops, count));
+	ASSERT_EQ(0, setitimer(ITIMER_REAL, &(struct itimerval){}, NULL));
+	for (int i = 0; i < count; i++) {
+		ASSERT_EQ(3, ops[i].reply.result);
+		ASSERT_EQ(i % half * 3, ops[i].reply.number);
+		ASSERT_EQ(0, memcmp(bufs[i / half] + i % half * 3, &"abcdefghi"[i % 3 * 3], 3));
+		ASSERT_EQ((uintptr_t)bufs[i / half], ops[i].buf);
+		ASSERT_EQ(3 * half, ops[i].buf_len);
+	}
+}
+
 TEST_F(calls, operations_of_a_later_header)
 {
 	struct {

@@ -1,16 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* Running operations that the caller has prepared. */
+/* Running one operation that the caller has prepared. */
 #include <stdlib.h>
 
 #include "internal.h"
-
-/* The first published struct kcache_op ends with its key. */
-#define OP_SIZE_MIN	(offsetof(struct kcache_op, key) + KCACHE_KEY_INLINE)
-
-static bool op_size_valid(size_t op_size)
-{
-	return op_size >= OP_SIZE_MIN && op_size <= _IOC_SIZEMASK;
-}
 
 int kcache_exec_sized(struct kcache *cache, struct kcache_op *op, size_t op_size)
 {
@@ -104,25 +96,4 @@ int kcache_exec_alloc_sized(struct kcache *cache, struct kcache_op *op, size_t o
 			op->reply.result = -ENOMEM;
 	}
 	return op->reply.result;
-}
-
-int kcache_submit_sized(struct kcache *cache, struct kcache_op *ops, size_t op_size, size_t count)
-{
-	struct kcache_batch batch = { .ops = (uintptr_t)ops, .op_size = (uint32_t)op_size };
-
-	if (unlikely(!op_size_valid(op_size)))
-		return -EINVAL;
-	while (count) {
-		int done;
-
-		batch.count = count < KCACHE_BATCH_MAX ? (uint32_t)count : KCACHE_BATCH_MAX;
-		done = device_call(cache->fd, KCACHE_IOC_BATCH, &batch);
-		if (done == -EINTR)
-			continue;
-		if (done < 0)
-			return done;
-		batch.ops += (size_t)done * op_size;
-		count -= (size_t)done;
-	}
-	return 0;
 }

@@ -75,4 +75,12 @@ static inline int op_run(const struct kcache *cache, struct kcache_op *op)
 	return device_call(cache->fd, KCACHE_IOC_OP, op);
 }
 
+/* The first published struct kcache_op ends with its key. */
+#define OP_SIZE_MIN	(offsetof(struct kcache_op, key) + KCACHE_KEY_INLINE)
+
+static inline bool op_size_valid(size_t op_size)
+{
+	return op_size >= OP_SIZE_MIN && op_size <= _IOC_SIZEMASK;
+}
+
 #endif /* KCACHE_INTERNAL_H */

@@ -59,7 +59,8 @@ static void use_anchors(void)
 	}
 }
 
-static void scan_anchors(void)
+/* Runs @meanwhile, unless it is NULL, after a random page. */
+static void scan_anchors(struct kcache_op *meanwhile)
 {
 	bool seen[ANCHORS * ARRAY_SIZE(anchor_sizes)] = {};
 	const size_t prefix_len = strlen("anchor-");
@@ -80,6 +81,10 @@ static void scan_anchors(void)
 			seen[strtoul(digits, NULL, 10)] = true;
 		}
 		cursor = reply.cursor;
+		if (meanwhile && one_in(8)) {
+			REQUIRE_EQ(0, run_op(cache.fd, meanwhile));
+			meanwhile = NULL;
+		}
 	} while (cursor);
 	REQUIRE(!memchr(seen, false, sizeof(seen)), "the scan missed a key");
 }
@@ -143,7 +148,7 @@ static void observe(enum losses losses)
 {
 	while (running()) {
 		if (losses != LOSE_ANY)
-			scan_anchors();
+			scan_anchors(NULL);
 		draw_key(losses == LOSE_ANY);
 		subscribe_for_a_while();
 		sleep_ms(10);
@@ -198,6 +203,63 @@ STRESS(several_arenas)
 	REQUIRE_EQ(0, configure("maxmemory", "0"));
 	REQUIRE_EQ(20, store(KEYS("bulk", 20, .size = MiB, .db = 2)));
 	race(LOSE_KEYS_WITH_TTL, empty);
+}
+
+STRESS(a_scan_survives_merges_between_its_pages)
+{
+	const int64_t end = now_ms() + stress_ms() / 2;
+
+	store_anchors();
+	do {
+		scan_anchors(MAKE_OP(DEL_PREFIX, "ballast"));
+		REQUIRE_EQ(800, store(KEYS("ballast", 800)));
+	} while (now_ms() < end);
+}
+
+static void read_versions(void)
+{
+	struct seal last = {}, value[256];
+	uint64_t last_version = 0;
+
+	while (running()) {
+		int len = OP(GET, "key", BUF(value, sizeof(value)));
+
+		REQUIRE(len > 0 && is_sealed(value, len, 0), "%d", len);
+		REQUIRE(reply.version != last_version || value->id == last.id, "one version, two values");
+		last_version = reply.version;
+		last = *value;
+	}
+}
+
+/* Lengths that are the same, or nearly, keep their slot. */
+static void overwrite_in_place(void)
+{
+	const struct bytes value = sealed_value(between(3000, 3002), 0);
+
+	REQUIRE_EQ(0, SET("key", value));
+}
+
+STRESS(a_reader_notices_an_overwrite_in_place)
+{
+	overwrite_in_place();
+	set_debug_delay("200");
+	WORKER(read_versions());
+	WORKER(for (; running(); usleep(500)) overwrite_in_place());
+	RUN_WORKERS_UNTIL(counter("keyspace_hits") > 500);
+}
+
+/* Writers in different databases share no lock but that of their size class. */
+STRESS(writers_meet_in_one_size_class)
+{
+	for (int db = 0; db < 2; db++) {
+		const struct keys keys = KEYS("key", 100, .size = 400, .db = db);
+
+		WORKER(while (running()) {
+			REQUIRE_EQ(keys.count, store(keys));
+			REQUIRE_EQ(keys.count, for_keys(cache.fd, KCACHE_OP_DEL, keys));
+		});
+	}
+	RUN_WORKERS_UNTIL(counter("total_commands_processed") > 2000);
 }
 
 /* Pages pass to and fro between two caches whose keys have the same names. */

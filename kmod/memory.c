@@ -166,10 +166,19 @@ bool kcache_reserve_take(struct kcache *cache, long bytes, long leave)
 	return taken;
 }
 
+/*
+ * The allocator would let us have all but its last reserve, and the next page
+ * fault of any process would then call the OOM killer.
+ */
+static bool host_is_short(void)
+{
+	return si_mem_available() < min_t(long, totalram_pages() / 64, SZ_256M / PAGE_SIZE);
+}
+
 /* The caller has charged for the pages. They are aligned to their size. */
 void *kcache_pages_alloc(unsigned int order, gfp_t gfp)
 {
-	struct page *page = alloc_pages(gfp | __GFP_COMP, order);
+	struct page *page = host_is_short() ? NULL : alloc_pages(gfp | __GFP_COMP, order);
 
 	if (!page)
 		return NULL;

@@ -16,6 +16,8 @@ stress-kcov_KERNELS := debug
 stress-kcov_RUN := --kernel debug-kcov
 stress-kills_RUN := --mem 1024
 stress-limits_KERNELS := 6.12
+# The kernel allows a thread for each 128 KiB.
+stress-limits_RUN := --mem 1024
 
 stress-model32_SRCS := $(stress-model_SRCS)
 stress-model32_CFLAGS := -m32

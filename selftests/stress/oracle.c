@@ -186,6 +186,9 @@ static const char *compare(const struct kcache_op *op, struct outcome *out)
 		return "version";
 	if (out->key.present && !ttl_fits(op, &out->key.deadline))
 		return "TTL";
+	/* With no room for a lease to refresh it, the value comes without one. */
+	if (op->opcode == KCACHE_OP_LEASE && out->result >= 0 && oracle.refuses && !reply->token)
+		out->grants_lease = false;
 	if (op->opcode == KCACHE_OP_LEASE)
 		return !reply->token == out->grants_lease ? "token" : NULL;
 	if (op->opcode == KCACHE_OP_INCR)
@@ -205,6 +208,9 @@ static bool is_new_version(uint64_t version)
 static const char *commit(const struct kcache_op *op, struct outcome *out, struct key *key,
 			  struct key *target)
 {
+	/* A write with a past deadline gives one reply, whether or not it found a key to delete. */
+	const bool makes_event = out->key.present || !may_be_gone(key) ||
+				 op->opcode == KCACHE_OP_DEL || op->opcode == KCACHE_OP_EXPIRE;
 	const char *wrong = NULL;
 
 	out->key.version = op->reply.version;
@@ -224,9 +230,9 @@ static const char *commit(const struct kcache_op *op, struct outcome *out, struc
 	}
 	if (!out->key.present || target != key) {
 		forget(key, 0);
-		wrong = note_change(key, true);
+		wrong = note_change(key, makes_event);
 	}
-	return wrong ?: note_change(target, true);
+	return wrong ?: note_change(target, makes_event);
 }
 
 static bool suppose(const struct key *key, bool gone, struct key_view *view)
@@ -333,7 +339,7 @@ static const char *check_sweep(const struct kcache_op *op, unsigned int db)
 			continue;
 		least += !may_be_gone(key);
 		most += may_be_alive(key);
-		wrong = may_be_dead(key) ? NULL : note_change(key, by_prefix);
+		wrong = may_be_dead(key) ? NULL : note_change(key, by_prefix && !may_be_gone(key));
 		if (wrong)
 			return wrong;
 		key->stamp = 0;

@@ -173,6 +173,17 @@ TEST_F(calls, exec_alloc_returns_old_values_and_ranges)
 	ASSERT_EQ(0, kcache_exec_alloc(handle, &op, &value));
 	EXPECT_EQ(0, memcmp(value, large.data, large.len));
 	EXPECT_FALSE(EXISTS("key"));
+	EXPECT_EQ(-ENOENT, kcache_exec_alloc(handle, &op, &value));
+	EXPECT_EQ(NULL, value);
+
+	kcache_prep_set(handle, &op, S("key"), S("value"), HOUR);
+	op.flags = KCACHE_F_GET | KCACHE_F_XX;
+	EXPECT_EQ(-ENOENT, kcache_exec_alloc(handle, &op, &value));
+	EXPECT_EQ(NULL, value);
+	kcache_prep(handle, &op, KCACHE_OP_PERSIST, S("key"));
+	op.flags = KCACHE_F_GET;
+	EXPECT_EQ(-ENOENT, kcache_exec_alloc(handle, &op, &value));
+	EXPECT_EQ(NULL, value);
 }
 
 TEST_F(calls, times_to_live)

@@ -20,6 +20,13 @@ undocumented=$(for name in $(grep -E '^[a-z].*\(' $header | grep -v '^typedef' |
 done)
 equal 'the manual has every call' '' "$undocumented"
 
+errors() {
+	grep -oE '\bE[A-Z]{4,}\b' | sort
+}
+equal 'kcache_means_no() has the errors that the ABI calls answers' \
+	"$(sed -n '/The answer is no:/,/The request is wrong:/p' uapi/linux/kcache.h | cut -c 4-17 | errors)" \
+	"$(sed -n '/^static inline int kcache_means_no/,/^}/p' $header | errors)"
+
 check 'the header is C11' cc -std=c11 -Wall -Wextra -Werror -fsyntax-only -Iuapi -xc $header
 check 'the header is C++' c++ -Wall -Wextra -Werror -fsyntax-only -Iuapi -xc++ $header
 finish

@@ -45,7 +45,7 @@ static int run_on_each(struct call *call)
 		for (size_t i = 0; !err && i < count; i++) {
 			if (ops[i].reply.result >= 0)
 				found++;
-			else if (!means_no(ops[i].reply.result))
+			else if (!kcache_means_no(ops[i].reply.result))
 				err = ops[i].reply.result;
 		}
 		if (err)

@@ -1,5 +1,4 @@
 // SPDX-License-Identifier: MIT
-#include <errno.h>
 #include <stdlib.h>
 
 #include "answer.h"
@@ -121,12 +120,6 @@ int prepare_operation(const struct call *call, struct kcache_op *op)
 	return operation->prepare ? operation->prepare(call, op) : EXIT_DONE;
 }
 
-bool means_no(int result)
-{
-	return result == -ENOENT || result == -EEXIST || result == -ECANCELED ||
-	       result == -EALREADY || result == -EDQUOT;
-}
-
 bool returns_bytes(const struct kcache_op *op)
 {
 	return op->opcode == KCACHE_OP_GET || op->opcode == KCACHE_OP_RANDOM ||
@@ -137,7 +130,7 @@ int answer_operation(const struct verb *verb, const struct kcache_op *op, const 
 {
 	const struct operation *operation = verb->data;
 
-	if (op->reply.result < 0 && !means_no(op->reply.result))
+	if (op->reply.result < 0 && !kcache_means_no(op->reply.result))
 		return answer_error(op->reply.result);
 	return operation->answer(op, value);
 }

@@ -39,8 +39,6 @@ enum {
 
 /* A word that is to be read as a number: a zero byte in it must not hide the rest. */
 const char *number_text(const struct word *word);
-/* Whether this negative result is a miss or an unmet condition rather than an error. */
-bool means_no(int result);
 bool returns_bytes(const struct kcache_op *op);
 
 /* These return an exit status. @op points into @call's words. */

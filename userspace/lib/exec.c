@@ -19,8 +19,6 @@ int kcache_exec_sized(struct kcache *cache, struct kcache_op *op, size_t op_size
 static ssize_t bytes_returned(const struct kcache_op *op)
 {
 	int result = op->reply.result;
-	bool condition_failed = result == -EEXIST || result == -ECANCELED ||
-				result == -EALREADY || result == -ENOLCK;
 
 	switch (op->opcode) {
 	case KCACHE_OP_GET:
@@ -30,7 +28,7 @@ static ssize_t bytes_returned(const struct kcache_op *op)
 	case KCACHE_OP_LEASE:
 		return result >= 0 ? op->reply.size : -1;
 	default:
-		if (op->flags & KCACHE_F_GET && (result >= 0 || condition_failed))
+		if (op->flags & KCACHE_F_GET && (result >= 0 || kcache_means_no(result)))
 			return op->reply.size;
 		return -1;
 	}

@@ -48,6 +48,13 @@ int kcache_info(struct kcache *cache, struct kcache_info *info);
 /* What a negative result of an operation means in kcache. */
 const char *kcache_strerror(int err);
 
+/* Whether a result is a miss or an unmet condition: "The answer is no" in <linux/kcache.h>. */
+static inline int kcache_means_no(int result)
+{
+	return result == -ENOENT || result == -EEXIST || result == -ECANCELED ||
+	       result == -EALREADY || result == -EDQUOT || result == -ENOLCK || result == -ETIMEDOUT;
+}
+
 /* The common operations */
 
 /* The bytes copied; -ENOENT for a miss; -ENOBUFS if the value is longer than @buf_len. */

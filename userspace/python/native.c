@@ -190,13 +190,6 @@ static PyObject *handle_set_many(struct handle *self, PyObject *args)
 	return Py_NewRef(Py_None);
 }
 
-/* The errors that the ABI files under "The answer is no". */
-static bool is_answer(int result)
-{
-	return result >= 0 || result == -ENOENT || result == -EEXIST || result == -ECANCELED ||
-	       result == -EALREADY || result == -EDQUOT;
-}
-
 static PyObject *handle_exec(struct handle *self, PyObject *args)
 {
 	long long ttl_ms = 0, operands[3] = { 0 };
@@ -228,7 +221,7 @@ static PyObject *handle_exec(struct handle *self, PyObject *args)
 		kcache_exec(self->cache, &op);
 	call_end(self, thread);
 
-	if (!is_answer(op.reply.result))
+	if (op.reply.result < 0 && !kcache_means_no(op.reply.result))
 		return raise_errno(op.reply.result);
 	reply = Py_BuildValue("iy#KLLi", op.reply.result, bytes, (Py_ssize_t)op.reply.size,
 			      op.reply.version, op.reply.ttl_ms, op.reply.number, op.reply.size);

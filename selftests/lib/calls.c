@@ -186,6 +186,21 @@ TEST_F(calls, exec_alloc_returns_old_values_and_ranges)
 	EXPECT_EQ(NULL, value);
 }
 
+TEST_F(calls, a_long_range_is_one_use_of_its_key)
+{
+	struct kcache *handle = OPEN();
+	struct kcache_op op;
+	void *value;
+
+	ASSERT_EQ(0, SET("key", pattern(100 * KiB, 1)));
+	kcache_prep(handle, &op, KCACHE_OP_GET, S("key"));
+	op.flags = KCACHE_F_RANGE;
+	ASSERT_EQ(100 * KiB, kcache_exec_alloc(handle, &op, &value));
+	free(value);
+	EXPECT_EQ(1, counter("keyspace_hits"));
+	EXPECT_EQ(KCACHE_F_RANGE, op.flags);
+}
+
 TEST_F(calls, times_to_live)
 {
 	struct kcache *handle = OPEN();

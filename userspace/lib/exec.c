@@ -53,7 +53,7 @@ int kcache_exec_alloc_sized(struct kcache *cache, struct kcache_op *op, size_t o
 	/* A scan needs room for the longest key and its length. */
 	char stack[STACK_VALUE_MAX + sizeof(uint16_t)];
 	const uint64_t given_buf = op->buf;
-	const uint32_t given_len = op->buf_len;
+	const uint32_t given_len = op->buf_len, given_flags = op->flags;
 	size_t limit = op->flags & KCACHE_F_RANGE && given_len ? given_len : SIZE_MAX;
 	char *heap = NULL;
 	size_t room;
@@ -68,6 +68,9 @@ int kcache_exec_alloc_sized(struct kcache *cache, struct kcache_op *op, size_t o
 		room = room_wanted(op, limit);
 		if (!room)
 			break;
+		/* A range that filled its buffer has been counted as a use. */
+		if (op->reply.result >= 0)
+			op->flags |= KCACHE_F_PEEK;
 		/* A value that has outgrown one try is being appended to: get ahead of it. */
 		if (heap && limit == SIZE_MAX)
 			room += room / 2;
@@ -81,6 +84,7 @@ int kcache_exec_alloc_sized(struct kcache *cache, struct kcache_op *op, size_t o
 	}
 	op->buf = given_buf;
 	op->buf_len = given_len;
+	op->flags = given_flags;
 
 	len = bytes_returned(op);
 	if (len < 0) {

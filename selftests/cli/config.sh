@@ -12,6 +12,7 @@ expect "a pattern" 0 'lfu_*1*lfu_*1*' kcache config get 'lfu-*'
 expect "a mistyped name" 2 '*did you mean maxmemory?' kcache config get maxmemroy
 expect "a bad value" 2 '*out of range*1 to 64' kcache config set maxmemory-samples 65
 expect "a negative value" 2 '*"-1"*1 to 500' kcache config set hz -1
+expect "a read-only setting" 2 '*role is read-only' kcache config set role primary
 expect "a size that would wrap" 2 '*maxmemory*' kcache config set maxmemory 17179869184gb
 
 check "create" kcache create web --maxmemory 8mb --policy volatile-ttl --owner bob --group kcache

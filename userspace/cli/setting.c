@@ -71,8 +71,6 @@ int unknown_setting(struct kcache *cache, const char *name)
 
 	if (read_settings(cache, &settings))
 		return EXIT_ERROR;
-	if (figure_text(&settings, name))
-		return fail("%s is read-only", name);
 	for (size_t i = 0; i < settings.count; i++)
 		consider(&names, settings.figures[i].name);
 	return fail("unknown setting %s%s", quoted(name),
@@ -101,6 +99,15 @@ int read_access(const char *name, const char *value, struct kcache_create_option
 	return strcmp(name, "mode") ? EXIT_NO : read_mode(value, &options->mode);
 }
 
+/* The module takes no value for such a setting, not even the one that it has. */
+static bool is_read_only(struct kcache *cache, const char *name)
+{
+	struct kcache_setting running;
+
+	return kcache_config_get(cache, name, running.value, sizeof(running.value)) >= 0 &&
+	       kcache_config_check(cache, name, running.value) == -EINVAL;
+}
+
 int check_setting(struct kcache *cache, const char *name, const char *value)
 {
 	int status = read_access(name, value, KCACHE_CREATE_OPTIONS());
@@ -111,6 +118,8 @@ int check_setting(struct kcache *cache, const char *name, const char *value)
 	err = kcache_config_check(cache, name, value);
 	if (err == -ENOENT)
 		return unknown_setting(cache, name);
+	if (err == -EINVAL && is_read_only(cache, name))
+		return fail("%s is read-only", name);
 	if (err == -EINVAL || err == -ERANGE)
 		return fail("%s is %s for %s, which takes %s", quoted(value),
 			    err == -ERANGE ? "out of range" : "no value", name, hint(name));

@@ -23,6 +23,9 @@ answers "mistakes name line and cause" 'set a x||incr a|gte a|get "a|get a|' \
 	'OK|ERR line 3: *integer|ERR line 4: *did you mean get?|ERR line 5: *not closed|x|'
 answers "a stray CR starts no verb" 'set a 1|set b x\rflush|get a|' 'OK|ERR line 2: *carriage*|1|'
 answers "UTF-16 is named" 'g\0000e\0000t\0000|' 'ERR line 1: *UTF-16*|'
+answers "a zero byte hides no part of a number" \
+	'set a 1|-n "0\\x001" flush|expire a 9 --jitter "5\\x000"|incr a "1\\x000"|get a|' \
+	'OK|ERR line 2: *|ERR line 3: *|ERR line 4: *|1|'
 answers "verbs with many results" 'set "a b" 1|set c 2|scan a|scan z|exists c c d|config get hz|del c d|' \
 	'OK|OK|"a b"||2|10|1|'
 answers "a database for one line" '-n 2 set a 1|get a|scan -n 2|get a -n 2|' 'OK|(nil)|a|1|'

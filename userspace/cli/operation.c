@@ -12,11 +12,6 @@ static const char *const exclusive[][2] = {
 	{ "xx", "if-version" }, { "ttl", "at" }, { "ttl", "persist" }, { "at", "persist" },
 };
 
-const char *number_text(const struct word *word)
-{
-	return strlen(word->text) == word->len ? word->text : quoted_bytes(word->text, word->len);
-}
-
 static int take_time(const char *what, const struct word *word, struct kcache_op *op)
 {
 	int64_t ms;
@@ -49,11 +44,12 @@ static int take_bound(const struct given_option *given, struct kcache_op *op)
 
 static int take_jitter(const struct word *word, struct kcache_op *op)
 {
+	struct word number = *word;
 	int64_t percent;
 
-	if (word->len > 1 && word->text[word->len - 1] == '%')
-		word->text[word->len - 1] = '\0';
-	if (read_integer("--jitter", word->text, 0, 100, &percent))
+	if (number.len > 1 && number.text[number.len - 1] == '%')
+		number.text[--number.len] = '\0';
+	if (read_integer("--jitter", number_text(&number), 0, 100, &percent))
 		return EXIT_ERROR;
 	op->jitter = percent;
 	return EXIT_DONE;

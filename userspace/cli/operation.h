@@ -37,8 +37,6 @@ enum {
 #define IF_VERSION_OPTION \
 	OPTION("if-version", "V", "Only if the key still has version V", .id = KCACHE_F_IF_VERSION)
 
-/* A word that is to be read as a number: a zero byte in it must not hide the rest. */
-const char *number_text(const struct word *word);
 bool returns_bytes(const struct kcache_op *op);
 
 /* These return an exit status. @op points into @call's words. */

@@ -84,6 +84,8 @@ const char *option(const struct call *call, const char *name);
 /* The chosen cache and database, opened at the first use; or NULL after a complaint. */
 struct kcache *call_cache(struct call *call);
 
+/* A word that is to be read as a number: a zero byte in it must not hide the rest. */
+const char *number_text(const struct word *word);
 /* These return EXIT_DONE, or fail with a message about @what, such as "--ttl". */
 int read_duration(const char *what, const char *text, int64_t *ms);
 int read_integer(const char *what, const char *text, int64_t min, int64_t max, int64_t *value);

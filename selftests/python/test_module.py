@@ -164,6 +164,25 @@ def test_feed():
         assert feed.events() == [Event(Cause.SET, b"a1"), Event(Cause.DEL, b"a1")]
 
 
+def test_a_wait_for_events_outlasts_another_reader():
+    class Robbed(Cache):
+        looks = 0
+
+        def _events(self):
+            # An event ends the first wait, but another reader takes it.
+            self.looks += 1
+            found = super()._events()
+            if self.looks > 2:
+                return found
+            cache.set(f"key{self.looks}", "")
+            return []
+
+    for timeout in None, math.inf, timedelta(days=100):
+        with Robbed() as feed:
+            feed.subscribe()
+            assert feed.events(timeout) == [Event(Cause.SET, b"key2")]
+
+
 def test_calls_leak_no_objects():
     def work():
         for _ in range(100):

@@ -31,6 +31,7 @@ _NUMBER: Final = 4
 _SIZE: Final = 5
 
 _INT64_MAX = 2**63 - 1
+_POLL_MAX_MS = 2**31 - 1
 
 
 class Entry(NamedTuple):
@@ -191,12 +192,13 @@ class Cache(abi.Handle):
 
     def events(self, timeout: Time | None = None) -> list[Event]:
         """The next changes; none if `timeout` passes first."""
-        found = self._events()
-        if not found:
+        forever = timeout is None or timeout == math.inf
+        give_up = math.inf if forever else time.monotonic() + _span_ms(timeout or 0, 0) / 1000
+        # Another thread or process that shares the handle may take what woke this one.
+        while not (found := self._events()) and (left := give_up - time.monotonic()) > 0:
             poll = select.poll()
             poll.register(self, select.POLLIN)
-            poll.poll(None if timeout is None else _span_ms(timeout, 0))
-            found = self._events()
+            poll.poll(min(left * 1000, _POLL_MAX_MS))
         return [Event(Cause(cause), key) for cause, key in found]
 
     def stats(self) -> dict[str, float]:

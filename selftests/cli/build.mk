@@ -11,5 +11,13 @@ selftests/cli/run.sh_KERNELS := 6.12
 selftests/cli/config.sh_KERNELS := 6.12
 selftests/cli/config.sh_COPY := userspace/cli/kcache.conf
 selftests/cli/seeing.sh_KERNELS := 6.12
-selftests/cli/seeing.sh_COPY := $(BIN)/kcache-static
+selftests/cli/seeing.sh_COPY := $(BIN)/kcache-static $(BUILD)/promtool
 selftests/cli/seeing.sh_SHARE := /usr/bin/script
+
+# Only taken out of its package, which would start a server if it were installed.
+$(BUILD)/promtool:
+	$(call say,FETCH,$@)
+	$(Q)rm -rf $@.deb && mkdir -p $@.deb
+	$(Q)cd $@.deb && apt-get -qq -o APT::Sandbox::User="$$(id -un)" download prometheus
+	$(Q)dpkg-deb --fsys-tarfile $@.deb/*.deb | tar -xO ./usr/bin/promtool >$@
+	$(Q)chmod +x $@ && rm -r $@.deb

@@ -122,7 +122,7 @@ void reply_failure(struct client *client, int err)
 
 void reply_done(struct client *client, int result)
 {
-	if (result >= 0 || answer_is_no(result))
+	if (result >= 0 || kcache_means_no(result))
 		reply_integer(client, result >= 0);
 	else
 		reply_failure(client, result);

@@ -19,13 +19,6 @@ static inline struct resp_str text_str(const char *text)
 	return (struct resp_str){ text, strlen(text) };
 }
 
-/* Whether an operation found no key, or a condition failed. */
-static inline bool answer_is_no(int result)
-{
-	return result == -ENOENT || result == -EEXIST || result == -EALREADY ||
-	       result == -ECANCELED;
-}
-
 static inline struct resp_buf *reply_buffer(struct client *client)
 {
 	batch_run(client);
@@ -91,7 +84,7 @@ static inline void reply_count(struct client *client, int64_t count)
 
 static inline void reply_null_or_failure(struct client *client, int err)
 {
-	if (answer_is_no(err))
+	if (kcache_means_no(err))
 		reply_null(client);
 	else
 		reply_failure(client, err);

@@ -35,7 +35,7 @@ static void exec_and_get(struct client *client, struct kcache_op *op)
 	batch_run(client);
 	op->flags |= KCACHE_F_GET;
 	result = store_exec_alloc(op, &value);
-	if (result < 0 && !answer_is_no(result))
+	if (result < 0 && !kcache_means_no(result))
 		reply_failure(client, result);
 	else if (value)
 		reply_bulk(client, (struct resp_str){ value, op->reply.size });

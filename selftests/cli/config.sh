@@ -65,6 +65,22 @@ printf '[pages]\nmaxmemory 1mb\nmaxmemory-policy noeviction\n' | kcache config l
 expect "the old policy never meets the new limit" 0 '*evicted_keys 0*' kcache -c pages stats
 kcache config load clean.conf
 
+# Alice may read under the one file and nothing under the other. Under a mix she could write.
+printf '[pages]\ngroup kcache\nmaxmemory-policy allkeys-lfu\nmode 0640\n' >readers.conf
+printf '[pages]\nmode 0660\nmaxmemory-policy allkeys-lfu\ngroup root\n' >closed.conf
+kcache config load readers.conf
+su alice -c 'echo tried; until [ -e /tmp/loaded ]; do true 3<>/dev/kcache/pages && echo opened; done' \
+	>tries 2>/dev/null &
+eventually test -s tries
+for _ in 1 2 3 4 5; do
+	kcache config load closed.conf
+	kcache config load readers.conf
+done
+touch /tmp/loaded
+wait
+equal "the old mode never meets the new group" 'tried,root kcache 640' "$(uniq tries),$(node pages)"
+kcache config load clean.conf
+
 ln -s typed.conf link.conf
 chmod 640 typed.conf
 kcache config set hz 30

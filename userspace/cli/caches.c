@@ -88,7 +88,7 @@ static int run_create(struct call *call)
 		.maxmemory = option(call, "maxmemory"), .policy = option(call, "policy"));
 
 	if (option(call, "group"))
-		read_access("mode", GROUP_MODE, options);
+		options->mode = GROUP_MODE;
 	for (size_t i = 0; i < call->option_count; i++)
 		if (read_access(call->options[i].option->name, call->options[i].value.text,
 				options) == EXIT_ERROR)

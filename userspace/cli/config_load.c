@@ -17,6 +17,7 @@
 struct planned_cache {
 	const char *name;
 	bool exists, in_file;
+	struct kcache_create_options access;
 	size_t count;
 	struct figure settings[SETTINGS_MAX];
 };
@@ -26,6 +27,15 @@ struct plan {
 	size_t count;
 	struct planned_cache caches[CACHES_MAX];
 };
+
+static struct planned_cache *add_cache(struct plan *plan, const char *name)
+{
+	struct planned_cache *cache = &plan->caches[plan->count++];
+
+	cache->name = name;
+	cache->access = SAME_ACCESS;
+	return cache;
+}
 
 static struct planned_cache *plan_cache(struct plan *plan, const char *name)
 {
@@ -50,8 +60,7 @@ static struct planned_cache *plan_cache(struct plan *plan, const char *name)
 		complain("there can be no more than %d caches", CACHES_MAX);
 		return NULL;
 	}
-	plan->caches[plan->count].name = name;
-	return &plan->caches[plan->count++];
+	return add_cache(plan, name);
 }
 
 static struct figure *planned(struct planned_cache *cache, const char *name)
@@ -65,12 +74,15 @@ static struct figure *planned(struct planned_cache *cache, const char *name)
 /* The last line for a setting wins, as in redis.conf; an earlier one never takes effect. */
 static int plan_setting(struct planned_cache *cache, const char *name, const char *value)
 {
+	int status = read_access(name, value, &cache->access);
 	struct figure *setting = planned(cache, name);
 
+	cache->in_file = true;
+	if (status != EXIT_NO)
+		return status;
 	if (!setting && cache->count == SETTINGS_MAX)
 		return fail("too many settings for one cache");
 	*(setting ?: &cache->settings[cache->count++]) = (struct figure){ name, value };
-	cache->in_file = true;
 	return EXIT_DONE;
 }
 
@@ -104,10 +116,8 @@ static int make_plan(struct plan *plan, const char *path, const struct conf_file
 		kcache_close(judge);
 		return EXIT_ERROR;
 	}
-	for (; plan->count < plan->running.count; plan->count++) {
-		plan->caches[plan->count].name = plan->running.names[plan->count];
-		plan->caches[plan->count].exists = true;
-	}
+	for (size_t i = 0; i < plan->running.count; i++)
+		add_cache(plan, plan->running.names[i])->exists = true;
 	cache = plan_cache(plan, "default");
 	for (size_t i = 0; i < file->count && mistakes < MISTAKES_MAX; i++) {
 		int status;
@@ -126,15 +136,11 @@ static int make_plan(struct plan *plan, const char *path, const struct conf_file
 
 static int create_planned(const struct planned_cache *cache)
 {
-	struct kcache_create_options *options = KCACHE_CREATE_OPTIONS();
+	const struct kcache_create_options *access = &cache->access;
 
-	for (size_t i = 0; i < cache->count; i++) {
-		const struct figure *setting = &cache->settings[i];
-
-		if (read_access(setting->name, setting->value, options) == EXIT_ERROR)
-			return EXIT_ERROR;
-	}
-	return create_cache(cache->name, options);
+	return create_cache(cache->name, KCACHE_CREATE_OPTIONS(
+		.uid = access->uid == SAME_ACCESS.uid ? 0 : access->uid,
+		.gid = access->gid == SAME_ACCESS.gid ? 0 : access->gid, .mode = access->mode));
 }
 
 /* As a number to compare: no limit is the highest. */
@@ -171,15 +177,14 @@ static int apply_cache(struct planned_cache *cache)
 	struct kcache *handle;
 	int status;
 
-	if (planned(cache, "group") && !planned(cache, "mode") &&
-	    plan_setting(cache, "mode", GROUP_MODE))
-		return EXIT_ERROR;
+	if (cache->access.gid != SAME_ACCESS.gid && !cache->access.mode)
+		cache->access.mode = GROUP_MODE;
 	if (!cache->exists && create_planned(cache))
 		return EXIT_ERROR;
 	handle = open_cache(cache->name, NULL);
 	if (!handle)
 		return EXIT_ERROR;
-	status = apply_settings(handle, cache);
+	status = change_access(handle, &cache->access) ?: apply_settings(handle, cache);
 	kcache_close(handle);
 	return status;
 }

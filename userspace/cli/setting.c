@@ -126,23 +126,44 @@ int check_setting(struct kcache *cache, const char *name, const char *value)
 	return err ? answer_error(err) : EXIT_DONE;
 }
 
-int change_setting(struct kcache *cache, const char *name, const char *value)
+static int explain_change(const char *what, int err)
 {
-	struct kcache_create_options node = { .uid = -1, .gid = -1 };
-	int fd = kcache_fd(cache), err;
-
-	if (check_setting(cache, name, value))
-		return EXIT_ERROR;
-	if (read_access(name, value, &node) == EXIT_NO)
-		err = kcache_config_set(cache, name, value);
-	else
-		err = (node.mode ? fchmod(fd, node.mode) : fchown(fd, node.uid, node.gid)) ? -errno : 0;
 	if (err == -EACCES || err == -EPERM)
-		return fail("no permission to change %s; run this as root", name);
+		return fail("no permission to change %s; run this as root", what);
 	if (err == -ENXIO || err == -EROFS)
 		return fail("cannot change %s, as sysfs is missing or read-only here; change it on the host",
-			    name);
-	return err ? fail("cannot change %s: %s", name, strerror(-err)) : EXIT_DONE;
+			    what);
+	return err ? fail("cannot change %s: %s", what, strerror(-err)) : EXIT_DONE;
+}
+
+/*
+ * While the node changes hands it has only the rights that both modes give. A descriptor that
+ * was opened under the old mode and the new group would keep its rights for good.
+ */
+int change_access(struct kcache *cache, const struct kcache_create_options *access)
+{
+	bool changes_hands = access->uid != SAME_ACCESS.uid || access->gid != SAME_ACCESS.gid;
+	int fd = kcache_fd(cache), failed = 0;
+	struct stat node;
+
+	if (changes_hands && access->mode)
+		failed = fstat(fd, &node) || fchmod(fd, node.st_mode & access->mode);
+	if (changes_hands && !failed)
+		failed = fchown(fd, access->uid, access->gid);
+	if (access->mode && !failed)
+		failed = fchmod(fd, access->mode);
+	return explain_change("the node's owner, group or mode", failed ? -errno : 0);
+}
+
+int change_setting(struct kcache *cache, const char *name, const char *value)
+{
+	struct kcache_create_options access = SAME_ACCESS;
+	int status = read_access(name, value, &access);
+
+	if (status != EXIT_NO)
+		return status ?: change_access(cache, &access);
+	return check_setting(cache, name, value) ?:
+	       explain_change(name, kcache_config_set(cache, name, value));
 }
 
 bool same_setting(const char *name, const char *value, const char *running)

@@ -100,6 +100,10 @@ rmmod kcache && insmod /kcache.ko
 kcache config load typed.conf
 equal "a reloaded module is set up as it was" "$saved" "$(kcache config save -)"
 expect "another kind of file is not overwritten" 2 '*line 3*' kcache config save bad.conf
+chmod 0 /dev/kcache/added
+expect "a file that would not load is not written" 2 '*"0000"*mode of the cache added*' kcache config save typed.conf
+check "and the old one stays" cmp first.conf typed.conf
+chmod 644 /dev/kcache/added
 mkdir full
 mount -t tmpfs -o size=4k none full
 cp clean.conf full/

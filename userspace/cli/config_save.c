@@ -36,11 +36,15 @@ static int read_cache(struct saved_cache *saved, const char *name)
 	int status = cache ? read_settings(cache, &saved->settings) : EXIT_ERROR;
 
 	saved->name = name;
-	hold_complaints(true);
-	for (size_t i = 0; !status && i < saved->settings.count; i++)
-		saved->settled[i] = check_setting(cache, saved->settings.figures[i].name,
-						  saved->settings.figures[i].value);
-	hold_complaints(false);
+	for (size_t i = 0; !status && i < saved->settings.count; i++) {
+		const struct figure *setting = &saved->settings.figures[i];
+
+		saved->settled[i] = is_read_only(cache, setting->name);
+		/* Such as the mode that chmod 0 leaves. It would keep the whole file from loading. */
+		if (!saved->settled[i] && check_setting(cache, setting->name, setting->value))
+			status = fail("nothing was saved; change the %s of the cache %s first",
+				      setting->name, name);
+	}
 	kcache_close(cache);
 	return status;
 }

@@ -100,7 +100,7 @@ int read_access(const char *name, const char *value, struct kcache_create_option
 }
 
 /* The module takes no value for such a setting, not even the one that it has. */
-static bool is_read_only(struct kcache *cache, const char *name)
+bool is_read_only(struct kcache *cache, const char *name)
 {
 	struct kcache_setting running;
 

@@ -23,5 +23,6 @@ int change_access(struct kcache *cache, const struct kcache_create_options *acce
 /* Whether @value, as typed, means what the setting reads back as @running. */
 bool same_setting(const char *name, const char *value, const char *running);
 bool is_size_setting(const char *name);
+bool is_read_only(struct kcache *cache, const char *name);
 
 #endif

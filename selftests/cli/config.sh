@@ -100,6 +100,9 @@ rmmod kcache && insmod /kcache.ko
 kcache config load typed.conf
 equal "a reloaded module is set up as it was" "$saved" "$(kcache config save -)"
 expect "another kind of file is not overwritten" 2 '*line 3*' kcache config save bad.conf
+cp bad.conf first-bad.conf
+kcache config save bad.conf 2>&-
+check "nor by the message, if standard error is closed" cmp first-bad.conf bad.conf
 chmod 0 /dev/kcache/added
 expect "a file that would not load is not written" 2 '*"0000"*mode of the cache added*' kcache config save typed.conf
 check "and the old one stays" cmp first.conf typed.conf

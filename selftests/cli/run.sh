@@ -62,6 +62,7 @@ expect "a folder as --file" 2 '*not a regular file*' kcache run --file elsewhere
 
 expect "standard input is unreadable" 1 '*Bad file*' sh -c 'echo secret | kcache run cat'
 expect "so are other descriptors" 1 '*No such file*' sh -c 'kcache run cat /proc/self/fd/7 7<data'
+expect "closed streams" 0 out sh -c 'kcache run sh -c "echo err >&2; echo out" <&- 2>&-'
 expect "--stdin from a pipe" 0 two sh -c 'echo two | kcache run --stdin ./job cat'
 expect "--stdin from a file" 0 two sh -c 'kcache run --stdin ./job cat <data'
 ran "equal input is a hit" 1

@@ -102,6 +102,8 @@ check "binary from a pipe" sh -c 'kcache get piped | cmp - blob'
 truncate -s 513M huge
 expect "a file past the limit" 2 '*512 MiB*' sh -c 'kcache set k - <huge'
 expect "a write error, small" 2 '*No space left*' sh -c 'kcache size file >/dev/full'
+expect "a closed output" 2 '*cannot write*' sh -c 'kcache size file >&-'
+expect "a closed input" 2 '*cannot read*' sh -c 'kcache set k - <&-'
 expect "a write error, large" 2 '*No space left*' sh -c 'kcache get file >/dev/full'
 
 says 0 '' -n 3 set only here

@@ -25,12 +25,6 @@ struct run {
 	int64_t ttl_ms, refresh_ms, wait_ms, hold_ms;
 };
 
-/* As under nohup: a command that reads gets an error, rather than an empty input. */
-static int open_unreadable(void)
-{
-	return open("/dev/null", O_WRONLY);
-}
-
 /* Input that can be read only once is kept, to be hashed first and then passed on. */
 static int spool_input(struct command *command)
 {
@@ -61,7 +55,8 @@ static int choose_input(struct command *command, bool pass_on)
 	struct stat input;
 
 	if (!pass_on) {
-		command->input = open_unreadable();
+		/* As under nohup: a command that reads gets an error, rather than an empty input. */
+		command->input = open("/dev/null", O_WRONLY);
 		command->input_start = -1;
 		return command->input < 0 ? fail("cannot open /dev/null: %s", strerror(errno)) :
 					    EXIT_DONE;
@@ -202,17 +197,11 @@ static int read_times(struct run *run)
 static int run_run(struct call *call)
 {
 	struct run run = { .call = call, .command.argv = call->argv };
-	int status, fd;
+	int status;
 
 	/* The command is the end of our own arguments. */
 	while (*run.command.argv != call->args->text)
 		run.command.argv++;
-	/* Or the cache's descriptor could take the place of a closed stream. */
-	do {
-		fd = open_unreadable();
-	} while (fd >= 0 && fd <= STDERR_FILENO);
-	if (fd >= 0)
-		close(fd);
 	status = read_times(&run) ?: find_program(&run.command) ?:
 		 choose_input(&run.command, option(call, "stdin")) ?:
 		 make_run_key(call, &run.command, run.key);

@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: MIT
 /* From main() to a verb, or to its help. */
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "explain.h"
 #include "fail.h"
@@ -72,6 +74,17 @@ static int dispatch(const struct verb *const *verbs, struct word *words, size_t 
 	return EXIT_DONE;
 }
 
+/*
+ * A file that took the number of a closed stream would have messages written over its contents.
+ * Reading the input and writing the output go on failing.
+ */
+static void plug_closed_streams(void)
+{
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0)
+			open("/dev/null", fd == STDOUT_FILENO ? O_RDONLY : O_WRONLY);
+}
+
 int run_verbs(const struct verb *const *verbs, int argc, char **argv)
 {
 	size_t count = argc > 0 ? argc - 1 : 0;
@@ -79,6 +92,7 @@ int run_verbs(const struct verb *const *verbs, int argc, char **argv)
 	struct call call = { .argv = argv, .options = calloc(count + 1, sizeof(*call.options)) };
 	int status;
 
+	plug_closed_streams();
 	if (words && call.options) {
 		for (size_t i = 0; i < count; i++)
 			words[i] = (struct word){ .text = argv[i + 1], .len = strlen(argv[i + 1]) };

@@ -88,7 +88,15 @@ check 'and does not consume the file' [ -e part ]
 kcache flush --all
 expect 'truly' 2 "*restored only $(kcache restore part 2>/dev/null; counter keys; kcache flush --all) of*" kcache restore part
 kcache config set maxmemory_policy allkeys-lru
-expect 'evictions are reported too' 0 '*did not all fit*' kcache restore part
+kcache restore part 2>log
+expect 'evictions are counted too' 0 "0 *did not all fit*evicted $((300 - $(counter keys))) of them" echo $? "$(cat log)"
+expect 'and fail --consume' 2 '*did not all fit*the file stays' kcache restore --consume part
+check 'which keeps the file' [ -e part ]
+kcache flush --all
+fill 300 older 1500 | kcache pipe >/dev/null
+fill 2 newer 1500 | while read -r _ key value; do record SET "$key" "$value"; done >two
+sleep 1
+expect 'evicting other keys is no loss' 0 '' kcache restore --consume two
 kcache config set maxmemory 0
 expect '--consume restores' 0 '' kcache restore --consume part
 check 'and removes the file' [ ! -e part ]

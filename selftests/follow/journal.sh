@@ -115,6 +115,12 @@ fill 2000 | kcache pipe >/dev/null
 kill -CONT $journal
 check 'the feed overflowed' [ "$(counter feed_overflows)" -gt 0 ]
 check 'which a rewrite makes up for' eventually is_current file
+kill -STOP $journal
+{ echo flush; fill 2000 reloaded; } | kcache pipe >/dev/null
+kill -CONT $journal
+eventually is_current file
+sleep 1
+check 'also after a flush' is_current file
 fill 600 big 1000 | kcache pipe >/dev/null
 check 'keys were evicted' [ "$(counter evicted_keys)" -gt 0 ]
 check 'and leave the file too' eventually is_current file
@@ -124,6 +130,17 @@ kill $journal
 kill -CONT $journal
 wait $journal
 check 'an overflow just before the end is made up for' is_current file
+
+kcache flush
+fill 600 big 1000 | kcache -c scratch pipe >/dev/null
+kcache -c scratch dump file
+cp file copy
+before=$(inode file)
+start_journal file
+check 'it starts though a file does not fit' eventually is_rewritten file "$before"
+stop_journal
+check 'and keeps that file' cmp copy file.unrestored.*
+check 'and says so' logged 'evicted [1-9].* keys in "file", which is kept as'
 kcache config set maxmemory 0
 
 # Bad disks

@@ -104,6 +104,15 @@ int target_begin(const struct target *target)
 	return fd;
 }
 
+int target_keep(const struct target *target, char kept[PATH_MAX])
+{
+	errno = ENAMETOOLONG;
+	if (snprintf(kept, PATH_MAX, "%s.unrestored.%08x", target->path, arc4random()) >= PATH_MAX ||
+	    link(target->path, kept))
+		return cannot_write(kept);
+	return EXIT_DONE;
+}
+
 static int sync_folder_of(const char *path)
 {
 	char copy[PATH_MAX];

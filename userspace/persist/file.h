@@ -20,6 +20,9 @@ struct target {
 int target_claim(struct target *target, const char *path);
 int target_begin(const struct target *target);
 
+/* Give the file that is there a second name, which is put in @kept. Fails with a message. */
+int target_keep(const struct target *target, char kept[PATH_MAX]);
+
 /* These two return 0 or a negative errno, once the change is on the disk. */
 int target_commit(const struct target *target, int fd, bool replace);
 int target_remove(const struct target *target);

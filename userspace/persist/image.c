@@ -75,6 +75,11 @@ static int replay_file(struct image *image)
 	return EXIT_DONE;
 }
 
+static bool outlives(const struct replayed_value *value, int64_t unix_ms)
+{
+	return value->deadline == KCACHE_NO_TTL || value->deadline > unix_ms;
+}
+
 struct cursor {
 	unsigned int db;
 	size_t next;
@@ -89,8 +94,7 @@ static const struct replayed_value *next_live(const struct image *image, struct 
 		while (cursor->next < db->count) {
 			const struct replayed_value *value = keymap_value(db, cursor->next++);
 
-			if (value->bytes &&
-			    (value->deadline == KCACHE_NO_TTL || value->deadline >= image->read_at)) {
+			if (value->bytes && outlives(value, image->read_at)) {
 				cursor->key = keymap_key(db, cursor->next - 1);
 				return value;
 			}
@@ -99,9 +103,11 @@ static const struct replayed_value *next_live(const struct image *image, struct 
 	return NULL;
 }
 
-int image_read(struct image *image, int fd, const char *path)
+int image_read(struct image *image, struct kcache *cache, int fd, const char *path)
 {
-	*image = (struct image){ .path = path };
+	int err;
+
+	*image = (struct image){ .cache = cache, .path = path };
 	replay_init(&image->replay, KCACHE_VALUE_MAX);
 	if (read_bytes(image, fd))
 		return fail("cannot read %s: %s%s", quoted(path), strerror(errno), errno != EISDIR ? "" :
@@ -114,7 +120,8 @@ int image_read(struct image *image, int fd, const char *path)
 			return fail("%s: cannot restore %s: %s", quoted(path),
 				    quoted_bytes(cursor.key.ptr, cursor.key.len),
 				    explain(-ENAMETOOLONG));
-	return EXIT_DONE;
+	err = kcache_stat(cache, "evicted_keys", &image->evictions);
+	return err ? fail("%s", explain(err)) : EXIT_DONE;
 }
 
 void image_free(struct image *image)
@@ -124,17 +131,24 @@ void image_free(struct image *image)
 		munmap(image->data, image->len);
 }
 
+struct batch {
+	struct cursor cursor;
+	const struct replayed_value *values[BATCH_KEYS];
+	struct kcache_op ops[BATCH_KEYS];
+};
+
 /* Set or look up the next keys. Returns how many, or an error. */
-static int run_batch(const struct image *image, struct kcache *cache, struct cursor *cursor,
-		     enum kcache_opcode opcode, struct kcache_op *ops)
+static int run_batch(const struct image *image, struct batch *batch, enum kcache_opcode opcode)
 {
+	struct cursor *cursor = &batch->cursor;
 	const struct replayed_value *value;
 	size_t bytes = 0;
 	int count = 0;
 
 	while (count < BATCH_KEYS && bytes < STEP_BYTES && (value = next_live(image, cursor))) {
-		struct kcache_op *op = &ops[count++];
+		struct kcache_op *op = &batch->ops[count];
 
+		batch->values[count++] = value;
 		if (opcode == KCACHE_OP_SET) {
 			prep_set_until(cursor->db, op, cursor->key,
 				       (struct resp_str){ value->bytes, value->len }, value->deadline);
@@ -144,24 +158,23 @@ static int run_batch(const struct image *image, struct kcache *cache, struct cur
 			op->flags = KCACHE_F_PEEK;
 		}
 	}
-	return kcache_submit(cache, ops, count) ?: count;
+	return kcache_submit(image->cache, batch->ops, count) ?: count;
 }
 
-int image_store(const struct image *image, struct kcache *cache)
+int image_store(const struct image *image)
 {
-	uint64_t stored = 0, evicted_before = 0, evicted = 0;
-	struct kcache_op ops[BATCH_KEYS];
-	struct cursor cursor = {};
-	int err = kcache_stat(cache, "evicted_keys", &evicted_before);
+	struct batch batch = {};
+	uint64_t stored = 0;
+	int err = 0;
 
 	while (!err && stored < image->keys) {
-		int count = run_batch(image, cache, &cursor, KCACHE_OP_SET, ops);
+		int count = run_batch(image, &batch, KCACHE_OP_SET);
 
 		if (count < 0)
 			err = count;
 		for (int i = 0; i < count; i++) {
-			if (ops[i].reply.result < 0)
-				err = ops[i].reply.result;
+			if (batch.ops[i].reply.result < 0)
+				err = batch.ops[i].reply.result;
 			else
 				stored++;
 		}
@@ -171,21 +184,31 @@ int image_store(const struct image *image, struct kcache *cache)
 	if (err)
 		return fail("restored only %" PRIu64 " of the %" PRIu64 " keys in %s: %s", stored,
 			    image->keys, quoted(image->path), explain(err));
-	if (!kcache_stat(cache, "evicted_keys", &evicted) && evicted > evicted_before)
-		complain("the %" PRIu64 " keys in %s did not all fit: the cache evicted %" PRIu64 " keys meanwhile",
-			 stored, quoted(image->path), evicted - evicted_before);
 	return EXIT_DONE;
 }
 
-int image_count_missing(const struct image *image, struct kcache *cache, uint64_t *missing)
+int image_count_missing(const struct image *image, uint64_t *missing)
 {
-	struct kcache_op ops[BATCH_KEYS];
-	struct cursor cursor = {};
+	struct batch batch = {};
 	int count;
 
 	*missing = 0;
-	while ((count = run_batch(image, cache, &cursor, KCACHE_OP_STAT, ops)) > 0)
+	while ((count = run_batch(image, &batch, KCACHE_OP_STAT)) > 0) {
+		int64_t now = clock_ms(CLOCK_REALTIME);
+
 		for (int i = 0; i < count; i++)
-			*missing += ops[i].reply.result < 0;
+			*missing += batch.ops[i].reply.result < 0 && outlives(batch.values[i], now);
+	}
 	return count ? fail("%s", explain(count)) : EXIT_DONE;
+}
+
+int image_count_evicted(const struct image *image, uint64_t *evicted)
+{
+	uint64_t evictions;
+	int err = kcache_stat(image->cache, "evicted_keys", &evictions);
+
+	*evicted = 0;
+	if (err)
+		return fail("%s", explain(err));
+	return evictions == image->evictions ? EXIT_DONE : image_count_missing(image, evicted);
 }

@@ -28,16 +28,16 @@ static bool starts_with(int fd, struct resp_str header)
 	       !memcmp(found, header.ptr, header.len);
 }
 
-static int take_in(struct kcache *cache, const struct image *image, bool restore)
+static int take_in(const struct image *image, bool restore)
 {
 	uint64_t keys, missing;
-	int err = kcache_stat(cache, "keys", &keys);
+	int err = kcache_stat(image->cache, "keys", &keys);
 
 	if (err)
 		return fail("%s", explain(err));
 	if (restore || !keys)
-		return image_store(image, cache);
-	if (image_count_missing(image, cache, &missing))
+		return image_store(image);
+	if (image_count_missing(image, &missing))
 		return EXIT_ERROR;
 	if (!missing)
 		return EXIT_DONE;
@@ -45,12 +45,34 @@ static int take_in(struct kcache *cache, const struct image *image, bool restore
 		    quoted(image->path), missing);
 }
 
-/* The file is from before a reboot or a reload of the module, or from somewhere else. */
-static int adopt(struct call *call, int fd)
+/* To refuse would leave a cache that is full, as one that evicts always is, without a journal. */
+static int keep_if_evicted(const struct image *image, const struct target *target)
+{
+	char kept[PATH_MAX];
+	uint64_t evicted;
+
+	if (image_count_evicted(image, &evicted))
+		return EXIT_ERROR;
+	if (!evicted)
+		return EXIT_DONE;
+	if (target_keep(target, kept))
+		return EXIT_ERROR;
+	complain("the cache evicted %" PRIu64 " of the %" PRIu64 " keys in %s, which is kept as %s",
+		 evicted, image->keys, quoted(image->path), quoted(kept));
+	return EXIT_DONE;
+}
+
+/*
+ * The file is from before a reboot or a reload of the module, or from somewhere else.
+ * The restore would overflow the feed, and the feed's ring may evict what was restored.
+ */
+static int adopt_and_subscribe(struct call *call, const struct target *target, size_t *ring_size)
 {
 	struct image image;
-	int status = image_read(&image, fd, call->args[0].text) ?:
-		     take_in(call->cache, &image, option(call, "restore"));
+	int status = image_read(&image, call->cache, target->fd, call->args[0].text) ?:
+		     take_in(&image, option(call, "restore")) ?:
+		     subscribe_to_changes(call->cache, ring_size) ?:
+		     keep_if_evicted(&image, target);
 
 	image_free(&image);
 	return status;
@@ -63,7 +85,8 @@ static int run_journal(struct call *call)
 	int64_t fsync_ms = FSYNC_MS;
 	struct kcache_info info;
 	struct target target;
-	int err;
+	size_t ring_size = 0;
+	int status, err;
 
 	if (call->db_given)
 		return fail("journal takes no -n: it records all databases");
@@ -82,10 +105,11 @@ static int run_journal(struct call *call)
 	header.len = format_header(text, info.run_id);
 	if (target_claim(&target, call->args[0].text))
 		return EXIT_ERROR;
-	if (target.fd >= 0 && !option(call, "replace") && !starts_with(target.fd, header) &&
-	    adopt(call, target.fd))
-		return EXIT_ERROR;
-	return record_changes(call->cache, &target, header, fsync_ms);
+	if (target.fd < 0 || option(call, "replace") || starts_with(target.fd, header))
+		status = subscribe_to_changes(call->cache, &ring_size);
+	else
+		status = adopt_and_subscribe(call, &target, &ring_size);
+	return status ?: record_changes(call->cache, ring_size, &target, header, fsync_ms);
 }
 
 const struct verb journal_verb = {

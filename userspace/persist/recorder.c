@@ -125,6 +125,9 @@ static bool wants_rewrite(const struct recorder *recorder)
 
 static int begin_rewrite(struct recorder *recorder)
 {
+	/* A flush that followed the walk into the new file would wipe keys whose events were lost. */
+	if (write_changes(recorder))
+		return EXIT_ERROR;
 	recorder->new_file = (struct output){ .path = recorder->target->new_path,
 					      .fd = target_begin(recorder->target) };
 	if (recorder->new_file.fd < 0)
@@ -282,20 +285,20 @@ static int close_files(struct recorder *recorder, int status)
 }
 
 /* Expiry needs no record: the file has the deadline. */
-static int subscribe(struct recorder *recorder)
+int subscribe_to_changes(struct kcache *cache, size_t *ring_size)
 {
 	uint64_t limit = 0, size = RING_BYTES;
 	char text[FORMAT_MAX];
 	int granted;
 
-	if (kcache_config_get(recorder->cache, "maxmemory", text, sizeof(text)) > 0 &&
+	if (kcache_config_get(cache, "maxmemory", text, sizeof(text)) > 0 &&
 	    !parse_u64(text, &limit) && limit && limit / RING_SHARE < size)
 		size = limit / RING_SHARE > KCACHE_RING_MIN ? limit / RING_SHARE : KCACHE_RING_MIN;
-	granted = kcache_subscribe(recorder->cache, NULL, 0, KCACHE_CAUSE_ALL & ~KCACHE_CAUSE_EXPIRE,
+	granted = kcache_subscribe(cache, NULL, 0, KCACHE_CAUSE_ALL & ~KCACHE_CAUSE_EXPIRE,
 				   ALL_DATABASES, size);
 	if (granted < 0)
 		return fail("cannot subscribe to changes: %s", explain(granted));
-	recorder->ring_size = granted;
+	*ring_size = granted;
 	return EXIT_DONE;
 }
 
@@ -310,12 +313,13 @@ static int record_with_syncer(struct recorder *recorder)
 	return close_files(recorder, status);
 }
 
-int record_changes(struct kcache *cache, const struct target *target, struct resp_str header,
-		   int64_t fsync_ms)
+int record_changes(struct kcache *cache, size_t ring_size, const struct target *target,
+		   struct resp_str header, int64_t fsync_ms)
 {
 	struct recorder recorder = {
-		.cache = cache, .target = target, .header = header, .fsync_ms = fsync_ms,
-		.file.fd = -1, .new_file.fd = -1, .write_due = NEVER, .incomplete = true,
+		.cache = cache, .ring_size = ring_size, .target = target, .header = header,
+		.fsync_ms = fsync_ms, .file.fd = -1, .new_file.fd = -1, .write_due = NEVER,
+		.incomplete = true,
 	};
 	sigset_t signals;
 	int status;
@@ -328,7 +332,7 @@ int record_changes(struct kcache *cache, const struct target *target, struct res
 	if (recorder.signal_fd < 0)
 		return fail("cannot wait for signals: %s", strerror(errno));
 	recorder.exporter = exporter_new(cache);
-	status = !recorder.exporter ? EXIT_ERROR : subscribe(&recorder) ?: record_with_syncer(&recorder);
+	status = recorder.exporter ? record_with_syncer(&recorder) : EXIT_ERROR;
 	for (unsigned int db = 0; db < KCACHE_DATABASES; db++)
 		keymap_clear(&recorder.changed[db]);
 	exporter_free(recorder.exporter);

@@ -8,11 +8,10 @@
 #include "file.h"
 #include "resp.h"
 
-/*
- * Runs until SIGINT or SIGTERM, and returns EXIT_DONE or fails. @cache must not block.
- * Each file starts with @header. It takes over @target's descriptor.
- */
-int record_changes(struct kcache *cache, const struct target *target, struct resp_str header,
-		   int64_t fsync_ms);
+/* These two return EXIT_DONE or fail. @cache must not block. */
+int subscribe_to_changes(struct kcache *cache, size_t *ring_size);
+/* Runs until SIGINT or SIGTERM. Each file starts with @header. It takes over @target's descriptor. */
+int record_changes(struct kcache *cache, size_t ring_size, const struct target *target,
+		   struct resp_str header, int64_t fsync_ms);
 
 #endif

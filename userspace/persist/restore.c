@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <unistd.h>
 
 #include "escape.h"
@@ -9,11 +10,19 @@
 #include "image.h"
 #include "verb.h"
 
-static int restore(struct kcache *cache, int fd, const char *path)
+/* Evicting is what such a cache is for, so it is an error only where the file would then go. */
+static int restore(struct kcache *cache, int fd, const char *path, bool must_fit)
 {
+	uint64_t evicted = 0;
 	struct image image;
-	int status = image_read(&image, fd, path) ?: image_store(&image, cache);
+	int status = image_read(&image, cache, fd, path) ?: image_store(&image) ?:
+		     image_count_evicted(&image, &evicted);
 
+	if (!status && evicted) {
+		complain("the %" PRIu64 " keys in %s did not all fit: the cache evicted %" PRIu64 " of them%s",
+			 image.keys, quoted(path), evicted, must_fit ? ", so the file stays" : "");
+		status = must_fit ? EXIT_ERROR : EXIT_DONE;
+	}
 	image_free(&image);
 	return status;
 }
@@ -28,7 +37,7 @@ static int consume(struct kcache *cache, const char *path)
 		return EXIT_DONE;
 	if (target_claim(&target, path))
 		return EXIT_ERROR;
-	status = restore(cache, target.fd, path);
+	status = restore(cache, target.fd, path, true);
 	err = status ? 0 : target_remove(&target);
 	close(target.fd);
 	return err ? fail("restored %s, but cannot remove it: %s", quoted(path), strerror(-err)) : status;
@@ -47,13 +56,13 @@ static int run_restore(struct call *call)
 	if (!call_cache(call))
 		return EXIT_ERROR;
 	if (from_input)
-		return restore(call->cache, STDIN_FILENO, path);
+		return restore(call->cache, STDIN_FILENO, path, false);
 	if (option(call, "consume"))
 		return consume(call->cache, path);
 	fd = open(path, O_RDONLY | O_CLOEXEC);
 	if (fd < 0)
 		return fail("cannot read %s: %s", quoted(path), strerror(errno));
-	status = restore(call->cache, fd, path);
+	status = restore(call->cache, fd, path, false);
 	close(fd);
 	return status;
 }

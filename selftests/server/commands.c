@@ -155,6 +155,96 @@ TEST_F(commands, a_transaction_is_refused_whole_while_the_cache_is_full)
 	ASK("exec", "[+OK]");
 }
 
+#define DISCARDED "-EXECABORT Transaction discarded because of: OOM *"
+
+/* Run @lines, a write that fits only an empty cache of 1 MiB, and @last, as one transaction. */
+static const char *overfill(const char *const *lines, const char *last)
+{
+	ask(peer, "multi");
+	while (*lines)
+		ask(peer, *lines++);
+	send_bytes(peer, "*3\r\n$3\r\nset\r\n$4\r\nlast\r\n$800000\r\n", 32);
+	send_bytes(peer, pattern(800000, 1).data, 800000);
+	ask(peer, "");
+	ask(peer, last);
+	return ask(peer, "exec");
+}
+
+#define OVERFILL(last, ...) overfill((const char *[]){ __VA_ARGS__, NULL }, last)
+
+static void half_fill(void)
+{
+	configure("maxmemory", "1mb");
+	store(KEYS("filler", 300, .size = 1000));
+}
+
+TEST_F(commands, a_transaction_that_fills_the_cache_is_undone)
+{
+	struct bytes large = pattern(30 * KiB, 1);
+
+	SERVE();
+	half_fill();
+	ASSERT_EQ(0, SET("large", large));
+	ASK("mset n 1 gone 2 from 3 to 4 moved 5 empty \"\"", "+OK");
+	ASK("pexpireat gone 4000000000000", ":1");
+	EXPECT_TEXT(DISCARDED, OVERFILL("del n", "incr n", "getset n 7", "incr n", "getdel gone",
+					"rename from to", "rename to to", "append large x",
+					"expire empty 100", "mset new 1 empty 2", "set new 2"));
+	EXPECT_TEXT(DISCARDED, OVERFILL("ping", "move moved 1", "copy n copy db 2", "hello 3",
+					"select 1", "set there 1", "swapdb 1 2"));
+	EXPECT_TEXT(DISCARDED, OVERFILL("del n", "get n"));
+	ASK("mget n gone from to moved empty new last", "[1 2 3 4 5  nil nil]");
+	ASK("pexpiretime gone", ":4000000000000");
+	ASK("ttl empty", ":-1");
+	ASK("info keyspace", "# Keyspace\r\ndb0:keys=307,expires=1,avg_ttl=0\r\n");
+	EXPECT_TRUE(HOLDS("large", large));
+}
+
+TEST_F(commands, a_refused_transaction_never_reaches_its_flush)
+{
+	SERVE();
+	half_fill();
+	ASK("multi", "+OK");
+	ASK("set a 1", "+QUEUED");
+	ASK("setrange b 800000 x", "+QUEUED");
+	ASK("flushall", "+QUEUED");
+	ASK("set c 1", "+QUEUED");
+	ASK("exec", DISCARDED);
+	ASK("dbsize", ":300");
+}
+
+TEST_F(commands, a_transaction_that_has_flushed_runs_on)
+{
+	SERVE();
+	half_fill();
+	EXPECT_TEXT("[+OK +OK " OOM " :1]", OVERFILL("incr n", "select 1", "flushdb"));
+}
+
+TEST_F(commands, a_transaction_says_if_it_cannot_be_undone)
+{
+	SERVE();
+	configure("maxmemory", "1mb");
+	ASSERT_EQ(0, SET("large", pattern(600 * KiB, 1)));
+	EXPECT_TEXT("-OOM * could not be undone.", OVERFILL("ping", "append large x"));
+	ASK("strlen large", ":614401");
+}
+
+TEST_F(commands, a_transaction_is_refused_after_the_limit_was_lowered)
+{
+	SERVE();
+	store(KEYS("filler", 1500, .size = 1000));
+	ASK("multi", "+OK");
+	ASK("set a 1", "+QUEUED");
+	ASK("exec", "[+OK]");
+	configure("maxmemory", "1mb");
+	sleep_ms(200);
+	ASK("multi", "+OK");
+	ASK("del a", "+QUEUED");
+	ASK("set b 1", OOM);
+	ASK("exec", "-EXECABORT *");
+	ASK("get a", "1");
+}
+
 TEST_F(commands, watch_sees_the_library_and_the_clock)
 {
 	SERVE();

@@ -34,14 +34,13 @@ static const struct form {
 	{ "set K V pxat 1 O? ; exists =", 1, EXACT },
 	{ "setex K T V", 2, EXACT }, { "psetex K M V", 2, EXACT }, { "setnx K V", 2, EXACT },
 	{ "getset K V", 2, EXACT }, { "getdel K", 2, EXACT }, { "getex K O? persist?", 2, EXACT },
-	{ "getex K ex T", 2, EXACT }, { "getex K pxat B", 2, EXACT }, { "getex K exat 1", 1,
-									EXACT },
-	{ "mset K V K V K?", 4, EXACT }, { "msetnx K V K V K?", 4, EXACT }, { "append K V", 3,
-									      EXACT },
+	{ "getex K ex T", 2, EXACT }, { "getex K pxat B", 2, EXACT },
+	{ "getex K exat 1", 1, EXACT }, { "append K V", 3, EXACT },
+	{ "mset K V K V K?", 4, EXACT }, { "msetnx K V K V K?", 4, EXACT },
 	{ "incr K", 4, EXACT }, { "decr K", 2, EXACT }, { "incrby K N", 3, EXACT },
 	{ "decrby K N", 3, EXACT }, { "incrbyfloat K F", 4, EXACT },
-	{ "getrange K I I", 4, EXACT }, { "getrange K N N", 1, EXACT }, { "substr K I I", 1,
-									  EXACT },
+	{ "getrange K I I", 4, EXACT }, { "getrange K N N", 1, EXACT },
+	{ "substr K I I", 1, EXACT },
 	{ "setrange K I V", 3, EXACT }, { "setrange K 536870912 V", 1, EXACT },
 	{ "setbit K I Z", 2, EXACT }, { "getbit K I", 2, EXACT }, { "bitcount K", 1, EXACT },
 	{ "bitcount K I I bit?", 2, EXACT }, { "lcs K K len? idx?", 1, EXACT },
@@ -51,8 +50,8 @@ static const struct form {
 	{ "renamenx K K", 3, EXACT }, { "copy K K replace?", 2, EXACT },
 	{ "copy K K db D replace?", 2, EXACT }, { "move K D", 3, EXACT },
 	{ "expire K T C? C?", 5, EXACT }, { "pexpire K M C?", 3, EXACT },
-	{ "expireat K A C? C?", 3, EXACT }, { "pexpireat K B C?", 3, EXACT }, { "persist K", 3,
-										EXACT },
+	{ "expireat K A C? C?", 3, EXACT }, { "pexpireat K B C?", 3, EXACT },
+	{ "persist K", 3, EXACT },
 	{ "select D", 1, EXACT }, { "dbsize", 2, EXACT }, { "ping V? V?", 1, EXACT },
 	{ "echo V", 1, EXACT }, { "X K? V?", 2, EXACT }, { "client setname V", 1, EXACT },
 	{ "client getname", 1, EXACT }, { "watch K K?", 4, EXACT }, { "unwatch", 1, EXACT },
@@ -67,8 +66,8 @@ static const struct form rare_forms[] = {
 	{ "discard", 0, EXACT }, { "hello 2", 0, SAME_TYPE }, { "hello 3", 0, SAME_TYPE },
 	{ "hello 4", 0, EXACT }, { "reset", 0, EXACT }, { "scan 0 count 0", 0, EXACT },
 	/* A swap within one database touches watched keys in Redis alone. */
-	{ "unwatch ; swapdb D D", 0, EXACT }, { "scan x", 0, EXACT }, { "config nothing", 0,
-									EXACT },
+	{ "unwatch ; swapdb D D", 0, EXACT }, { "scan x", 0, EXACT },
+	{ "config nothing", 0, EXACT },
 };
 
 static struct resp_buf pipeline;
@@ -103,9 +102,8 @@ static struct resp_str argument(char kind, char *room)
 	case 'V':
 		if (below(4)) {
 			text = ONE_OF("", "0", "1", "-1", "42", "007", "+1", "-0", " 1", "1.5",
-				      "3e2", "x",
-				      "hello world", "9223372036854775807", "-9223372036854775808",
-				      "9223372036854775808", "a\r\nb");
+				      "3e2", "x", "hello world", "9223372036854775807",
+				      "-9223372036854775808", "9223372036854775808", "a\r\nb");
 			break;
 		}
 		for (size_t len = below(500) ? below(60) : below(5000), i = 0;; i++) {
@@ -119,8 +117,7 @@ static struct resp_str argument(char kind, char *room)
 		break;
 	case 'F':
 		text = ONE_OF("0", "1", "-1", "0.1", "-1.5", "1e3", "1e-20", "1e30", "0x10", ".5",
-			      "inf",
-			      "nan", "1e99999", " 1", "1 ", "");
+			      "inf", "nan", "1e99999", " 1", "1 ", "");
 		break;
 	case 'T':
 	case 'M':
@@ -155,8 +152,7 @@ static struct resp_str argument(char kind, char *room)
 		break;
 	case 'P':
 		text = ONE_OF("*", "a*", "*b*", "?", "k:?", "k:[12]*", "[^a]*", "[a-c]", "[c-a]?",
-			      "a\\*",
-			      "\\[a]", "[", "[a", "[]", "*[\\]]", "a", "*a*e*!", "\\", "");
+			      "a\\*", "\\[a]", "[", "[a", "[]", "*[\\]]", "a", "*a*e*!", "\\", "");
 		break;
 	default:
 		text = ONE_OF("nonsense", "get", "SET", "incrby", "Expire", "mset", "rename",

@@ -11,7 +11,7 @@
 #define KEYS		100000
 #define DATA_MAX	(64 << 20)
 
-/* In @words, K is a random key of 16 bytes and V the value. */
+/* In @words, K is a random key of 16 bytes, V the value, and ';' ends a command. */
 static const struct timing {
 	const char *words;
 	size_t value_size, depth, commands;
@@ -20,6 +20,7 @@ static const struct timing {
 	{ "set K V", 100, 1, 5000 }, { "set K V", 100, 32, 64000 },
 	{ "set K V ex 3600", 100, 32, 64000 }, { "mget K K K K K K K K K K", 100, 32, 6400 },
 	{ "mset K V K V K V K V K V K V K V K V K V K V", 100, 32, 6400 },
+	{ "multi;set K V;set K V;set K V;exec", 100, 32, 6400 },
 	{ "getset K V", 100, 32, 32000 }, { "setrange K 10 x", 100, 32, 32000 },
 	{ "getrange K 10 20", 100, 32, 32000 }, { "keys *", 100, 1, 2 },
 	{ "scan 0 count 1000", 100, 1, 50 },
@@ -27,20 +28,23 @@ static const struct timing {
 	{ "get K", 100000, 32, 640 }, { "set K V", 100000, 32, 640 },
 	{ "get K", 1 << 20, 1, 50 }, { "set K V", 1 << 20, 1, 50 },
 	{ "setrange K 10 x", 1 << 20, 1, 50 }, { "getrange K 5000 5010", 1 << 20, 1, 50 },
+	{ "multi;append K x;append K x;exec", 1 << 20, 1, 50 },
 	{ "get K", 32 << 20, 1, 3 }, { "set K V", 32 << 20, 1, 3 },
 };
 
 static char value[DATA_MAX];
 
-static void put_command(struct resp_buf *out, const char *words, size_t value_size, size_t keys)
+/* Returns the next command's words, or NULL. */
+static const char *put_command(struct resp_buf *out, const char *words, size_t value_size,
+			       size_t keys)
 {
 	size_t argc = 1;
 
-	for (const char *c = words; *c; c++)
+	for (const char *c = words; *c && *c != ';'; c++)
 		argc += *c == ' ';
 	resp_put_header(out, RESP_ARRAY, (int64_t)argc);
 	for (; argc; argc--) {
-		size_t len = strcspn(words, " ");
+		size_t len = strcspn(words, " ;");
 		char name[32];
 
 		if (*words == 'K')
@@ -51,6 +55,7 @@ static void put_command(struct resp_buf *out, const char *words, size_t value_si
 			resp_put_bulk(out, words, len);
 		words += len + 1;
 	}
+	return words[-1] ? words : NULL;
 }
 
 static void exchange(struct peer *peer, const char *commands, size_t len, size_t count)
@@ -91,7 +96,7 @@ static long now_ns(void)
 static long measure(struct peer *peer, const struct timing *timing)
 {
 	size_t keys = DATA_MAX / timing->value_size < KEYS ? DATA_MAX / timing->value_size : KEYS;
-	size_t rounds = timing->commands / timing->depth;
+	size_t rounds = timing->commands / timing->depth, replies = 0;
 	struct resp_buf out = {};
 	long start;
 
@@ -99,11 +104,12 @@ static long measure(struct peer *peer, const struct timing *timing)
 		load(peer, keys, timing->value_size);
 	srand48(1);
 	for (size_t i = 0; i < timing->commands; i++)
-		put_command(&out, timing->words, timing->value_size, keys);
+		for (const char *words = timing->words; words; replies++)
+			words = put_command(&out, words, timing->value_size, keys);
 	start = now_ns();
 	for (size_t round = 0; round < rounds; round++)
 		exchange(peer, out.data + round * (out.len / rounds), out.len / rounds,
-			 timing->depth);
+			 replies / rounds);
 	start = now_ns() - start;
 	resp_buf_free(&out);
 	return start / (long)timing->commands;

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Arguments that several commands take. */
-#include <time.h>
-
+#include "deadline.h"
 #include "reply.h"
 
 #define OPT_CONDITION	(OPT_NX | OPT_XX | OPT_COMPARE)
@@ -45,14 +44,6 @@ static bool invalid_time(struct client *client, const struct request *request)
 	return false;
 }
 
-static int64_t unix_ms(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_REALTIME, &now);
-	return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
-
 static bool to_expiry(int64_t time, int form, struct expiry *expiry)
 {
 	int64_t ms = time;
@@ -65,7 +56,7 @@ static bool to_expiry(int64_t time, int form, struct expiry *expiry)
 	} else if (ms <= KCACHE_TTL_MAX) {
 		*expiry = (struct expiry){ ms, form & TIME_UNIX ? KCACHE_F_ABSTIME : 0 };
 	} else {
-		if (!(form & TIME_UNIX) && ms > INT64_MAX - unix_ms())
+		if (!(form & TIME_UNIX) && ms > INT64_MAX - clock_ms(CLOCK_REALTIME))
 			return false;
 		/*
 		 * Redis takes deadlines that the module does not. All become one date, in

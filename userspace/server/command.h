@@ -21,6 +21,7 @@ enum command_flags {
 	CMD_NO_AUTH	= 1 << 6,
 	CMD_NO_MULTI	= 1 << 7,	/* refused in a transaction */
 	CMD_NOT_QUEUED	= 1 << 8,	/* runs at once in a transaction */
+	CMD_COPIES	= 1 << 9,	/* may store more bytes than its arguments have */
 };
 
 #define CMD_STORE	(CMD_WRITE | CMD_GROWS)

@@ -5,6 +5,7 @@
 
 #include "glob.h"
 #include "reply.h"
+#include "room.h"
 #include "store.h"
 
 #define TEXT_MAX	64
@@ -177,7 +178,7 @@ static void refuse_change(struct client *client, const struct setting *setting, 
 static void apply_all(struct client *client, const struct settings *old, const struct settings *new,
 		      uint64_t changed)
 {
-	store_reconsider();
+	room_reconsider();
 	for (size_t i = 0; i < new->count; i++) {
 		int err = changed >> i & 1 ? apply(&new->all[i], i) : 0;
 

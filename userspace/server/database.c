@@ -98,21 +98,17 @@ static int swap_key(const unsigned int dbs[2], struct resp_str key)
 /* The keys themselves move, since the library must see them under the same numbers. */
 static int swap_databases(struct client *client, const unsigned int dbs[2])
 {
-	struct key_list list = {};
+	struct keymap keys = {};
 	size_t swapped = 0;
-	int err = key_list_add_db(&list, client, dbs[0]);
+	int err = scan_database(client, dbs[0], &keys) ?: scan_database(client, dbs[1], &keys);
 
-	if (!err)
-		err = key_list_add_db(&list, client, dbs[1]);
-	if (!err)
-		err = key_list_index(&list);
-	while (!err && swapped < list.count) {
-		err = swap_key(dbs, list.keys[swapped]);
+	while (!err && swapped < keys.count) {
+		err = swap_key(dbs, keymap_key(&keys, swapped));
 		swapped += !err;
 	}
 	while (err && swapped)
-		swap_key(dbs, list.keys[--swapped]);
-	key_list_free(&list);
+		swap_key(dbs, keymap_key(&keys, --swapped));
+	keymap_clear(&keys);
 	return err;
 }
 
@@ -137,7 +133,7 @@ const struct command database_commands[] = {
 	COMMAND("dbsize", run_dbsize, 1, CMD_READ),
 	COMMAND("flushdb", run_flush, -1, CMD_WRITE),
 	COMMAND("flushall", run_flush, -1, CMD_WRITE, .variant = KCACHE_F_ALL),
-	COMMAND("swapdb", run_swapdb, 3, CMD_WRITE),
+	COMMAND("swapdb", run_swapdb, 3, CMD_WRITE | CMD_COPIES),
 	COMMAND("function", NULL, -2, 0, SUBCOMMANDS(
 		COMMAND("function|flush", run_function_flush, -2, 0),
 		COMMAND("function|help", run_help, 2, 0))),

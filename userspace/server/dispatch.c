@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "reply.h"
-#include "store.h"
+#include "room.h"
 
 #define ARITY_ERROR "wrong number of arguments for '%s' command"
 
@@ -80,7 +80,8 @@ static bool admit(struct client *client, const struct request *request, size_t s
 	else if (client->transaction.open && command->flags & CMD_NO_MULTI)
 		reply_error(client, "ERR Command '%s' not allowed inside a transaction",
 			    command->name);
-	else if (client->transaction.open && command->flags & CMD_GROWS && store_is_full())
+	else if (client->transaction.open && command->flags & CMD_GROWS &&
+		 room_is_exhausted(client->active_ms))
 		reply_failure(client, -ENOSPC);
 	else
 		return true;

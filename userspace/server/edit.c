@@ -321,9 +321,9 @@ static void run_incrbyfloat(struct client *client, const struct request *request
 const struct command edit_commands[] = {
 	COMMAND("getrange", run_getrange, 4, CMD_READ, ONE_KEY),
 	COMMAND("substr", run_getrange, 4, CMD_READ, ONE_KEY),
-	COMMAND("setrange", run_setrange, 4, CMD_STORE, ONE_KEY),
+	COMMAND("setrange", run_setrange, 4, CMD_STORE | CMD_COPIES, ONE_KEY),
 	COMMAND("getbit", run_getbit, 3, CMD_READ, ONE_KEY),
-	COMMAND("setbit", run_setbit, 4, CMD_STORE, ONE_KEY),
+	COMMAND("setbit", run_setbit, 4, CMD_STORE | CMD_COPIES, ONE_KEY),
 	COMMAND("bitcount", run_bitcount, -2, CMD_READ, ONE_KEY),
 	COMMAND("incrbyfloat", run_incrbyfloat, 3, CMD_STORE, ONE_KEY),
 	{}

@@ -161,8 +161,8 @@ const struct command key_commands[] = {
 	COMMAND("rename", run_rename, 3, CMD_WRITE | CMD_BATCHED, TWO_KEYS),
 	COMMAND("renamenx", run_rename, 3, CMD_WRITE | CMD_BATCHED, TWO_KEYS,
 		.variant = KCACHE_F_NX),
-	COMMAND("copy", run_copy, -3, CMD_STORE, TWO_KEYS),
-	COMMAND("move", run_move, 3, CMD_WRITE, ONE_KEY),
+	COMMAND("copy", run_copy, -3, CMD_STORE | CMD_COPIES, TWO_KEYS),
+	COMMAND("move", run_move, 3, CMD_WRITE | CMD_COPIES, ONE_KEY),
 	COMMAND("randomkey", run_randomkey, 1, CMD_READ),
 	{}
 };

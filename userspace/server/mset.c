@@ -1,163 +1,88 @@
 // SPDX-License-Identifier: MIT
-/*
- * Setting many keys, all or none. The module takes them one by one and may refuse
- * any, so what they held is read first, to be put back.
- */
-#include <stdlib.h>
-
+/* Setting many keys, all or none. */
 #include "reply.h"
 #include "store.h"
-
-struct pair {
-	const struct resp_str *key;	/* the value follows it */
-	struct item old;		/* its bytes lie in mset.old_bytes */
-	size_t old_at;
-	uint64_t written;		/* the version that it got, or 0 */
-};
+#include "undo.h"
 
 struct mset {
 	struct client *client;
-	struct pair *pairs;
+	const struct resp_str *pairs;	/* each key is followed by its value */
 	size_t count;
 	unsigned int condition;		/* OPT_NX, OPT_XX or 0 */
 	struct expiry expiry;
-	struct resp_buf old_bytes;
+	struct keymap seen;		/* with a condition */
 };
-
-static int compare_pairs(const void *left, const void *right)
-{
-	const struct pair *a = left, *b = right;
-	int order = compare_strings(*a->key, *b->key);
-
-	return order ? order : (a->key > b->key) - (a->key < b->key);
-}
-
-/* Keep the last pair of each key, or the first would break the condition of the next. */
-static void drop_repeats(struct mset *mset)
-{
-	struct pair *pairs = mset->pairs;
-	size_t kept = 0;
-
-	qsort(pairs, mset->count, sizeof(*pairs), compare_pairs);
-	for (size_t i = 0; i < mset->count; i++) {
-		if (i + 1 == mset->count || compare_strings(*pairs[i].key, *pairs[i + 1].key))
-			pairs[kept++] = pairs[i];
-	}
-	mset->count = kept;
-}
-
-static int remember(struct mset *mset, struct pair *pair, const struct kcache_op *op)
-{
-	int result = op->reply.result;
-	struct resp_str bytes = { (char *)(uintptr_t)op->buf, result };
-	SCOPED_ITEM(large);
-
-	if (result < 0 && result != -ENOENT && result != -ENOBUFS)
-		return result;
-	if (mset->condition == (result == -ENOENT ? OPT_XX : OPT_NX))
-		return -EALREADY;
-	if (result == -ENOENT)
-		return 0;
-	pair->old = (struct item){ .version = op->reply.version, .deadline = op->reply.ttl_ms };
-	if (result == -ENOBUFS) {
-		result = item_load(&large, mset->client->db, *pair->key, KCACHE_F_PEEK);
-		if (result)
-			return result;
-		pair->old = large;
-		bytes = item_value(&large);
-	}
-	pair->old.len = bytes.len;
-	pair->old_at = mset->old_bytes.len;
-	if (pair->old_at + bytes.len > server.max_buffers)
-		return -ENOMEM;
-	resp_put_raw(&mset->old_bytes, bytes.ptr, bytes.len);
-	return mset->old_bytes.failed ? -ENOMEM : 0;
-}
 
 /* These two borrow the room of the batch, which is empty. */
 
-static int read_some(struct mset *mset, struct pair *pairs, size_t count)
+static int check_some(struct mset *mset, const struct resp_str *pairs, size_t count)
 {
-	int err = 0;
-
 	for (size_t i = 0; i < count; i++) {
-		struct kcache_op *op = &batch.ops[i];
-
-		kcache_prep_db(mset->client->db, op, KCACHE_OP_GET, pairs[i].key->ptr,
-			       pairs[i].key->len);
-		op->flags = KCACHE_F_PEEK | KCACHE_F_ABSTIME;
-		kcache_op_buf(op, batch.slots[i], SLOT_SIZE);
+		kcache_prep_db(mset->client->db, &batch.ops[i], KCACHE_OP_STAT, pairs[2 * i].ptr,
+			       pairs[2 * i].len);
+		batch.ops[i].flags = KCACHE_F_PEEK;
 	}
 	store_submit(batch.ops, count);
-	for (size_t i = 0; i < count && !err; i++)
-		err = remember(mset, &pairs[i], &batch.ops[i]);
-	return err;
+	for (size_t i = 0; i < count; i++) {
+		int result = batch.ops[i].reply.result;
+
+		if (result < 0 && result != -ENOENT)
+			return result;
+		if (mset->condition == (result == -ENOENT ? OPT_XX : OPT_NX))
+			return -EALREADY;
+	}
+	return 0;
 }
 
-static int write_some(struct mset *mset, struct pair *pairs, size_t count)
+static int write_some(struct mset *mset, const struct resp_str *pairs, size_t count)
 {
-	int err = 0;
-
 	for (size_t i = 0; i < count; i++) {
 		struct kcache_op *op = &batch.ops[i];
+		size_t seen = mset->seen.count;
 
-		kcache_prep_db(mset->client->db, op, KCACHE_OP_SET, pairs[i].key->ptr,
-			       pairs[i].key->len);
-		op_set_value(op, pairs[i].key[1], mset->expiry);
-		if (mset->condition)
+		kcache_prep_db(mset->client->db, op, KCACHE_OP_SET, pairs[2 * i].ptr, pairs[2 * i].len);
+		op_set_value(op, pairs[2 * i + 1], mset->expiry);
+		if (mset->condition && keymap_add(&mset->seen, pairs[2 * i]) < 0)
+			return -ENOMEM;
+		/* Others may write after the check. A repeated key must not fail by its own write. */
+		if (mset->seen.count > seen)
 			op->flags |= mset->condition == OPT_NX ? KCACHE_F_NX : KCACHE_F_XX;
 	}
 	store_submit(batch.ops, count);
 	for (size_t i = 0; i < count; i++) {
-		if (batch.ops[i].reply.result >= 0)
-			pairs[i].written = batch.ops[i].reply.version;
-		else if (!err)
-			err = batch.ops[i].reply.result;
+		if (batch.ops[i].reply.result < 0)
+			return batch.ops[i].reply.result;
 	}
-	return err;
+	return 0;
 }
 
-static int in_batches(struct mset *mset, int (*step)(struct mset *, struct pair *, size_t))
+static int in_batches(struct mset *mset, int (*step)(struct mset *, const struct resp_str *, size_t))
 {
 	int err = 0;
 
 	for (size_t at = 0; at < mset->count && !err; at += BATCH_MAX)
-		err = step(mset, mset->pairs + at, MIN(mset->count - at, BATCH_MAX));
+		err = step(mset, mset->pairs + 2 * at, MIN(mset->count - at, BATCH_MAX));
 	return err;
 }
 
-/* Backwards, so that each old value finds the room that it left. Later writes by others stay. */
-static void undo(struct mset *mset)
-{
-	for (size_t i = mset->count; i--;) {
-		struct pair *pair = &mset->pairs[i];
-
-		pair->old.data = pair->old.len ? mset->old_bytes.data + pair->old_at : NULL;
-		if (pair->written)
-			store_restore(mset->client->db, *pair->key, &pair->written, &pair->old);
-	}
-}
-
-static int set_all(struct client *client, const struct resp_str *args, size_t count,
+static int set_all(struct client *client, const struct resp_str *pairs, size_t count,
 		   unsigned int condition, struct expiry expiry)
 {
-	struct mset mset = { client, calloc(count, sizeof(struct pair)), count, condition, expiry,
-			     {} };
-	int err;
+	struct mset mset = { client, pairs, count, condition, expiry, {} };
+	static struct undo undo;
+	int err = condition ? in_batches(&mset, check_some) : 0;
 
-	if (!mset.pairs)
-		return -ENOMEM;
-	for (size_t i = 0; i < count; i++)
-		mset.pairs[i].key = &args[2 * i];
-	if (condition)
-		drop_repeats(&mset);
-	err = in_batches(&mset, read_some);
-	if (!err)
-		err = in_batches(&mset, write_some);
 	if (err)
-		undo(&mset);
-	resp_buf_free(&mset.old_bytes);
-	free(mset.pairs);
+		return err;
+	undo.required = true;
+	undo_begin(&undo);
+	err = in_batches(&mset, write_some);
+	if (err)
+		undo_roll_back(&undo);
+	else
+		undo_commit(&undo);
+	if (condition)
+		keymap_clear(&mset.seen);
 	return err;
 }
 

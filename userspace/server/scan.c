@@ -3,8 +3,6 @@
 #include "scan.h"
 
 #include <stdio.h>
-#include <stdlib.h>
-#include <sys/random.h>
 
 #include "glob.h"
 #include "reply.h"
@@ -15,20 +13,30 @@
 
 static struct glob pattern;
 
-static int add_if_matching(const void *key, size_t key_len, void *arg)
-{
-	struct key_list *list = arg;
+/* The keys that match: in @set unless that is NULL, and else as they stand in a reply. */
+struct found {
+	struct keymap *set;
+	struct resp_buf bulks;
+	size_t count, bytes;
+};
 
-	if (glob_matches(&pattern, (struct resp_str){ key, key_len })) {
-		resp_put_bulk(&list->bulks, key, key_len);
-		list->count++;
-	}
-	return 0;
+static int add_if_matching(const void *bytes, size_t len, void *arg)
+{
+	struct resp_str key = { bytes, len };
+	struct found *found = arg;
+
+	if (!glob_matches(&pattern, key))
+		return 0;
+	found->count++;
+	found->bytes += len + RESP_HEADER_MAX;
+	if (found->set)
+		return keymap_add(found->set, key) < 0;
+	resp_put_bulk(&found->bulks, bytes, len);
+	return found->bulks.failed;
 }
 
-/* Examine about @count keys from *@cursor on, and add those that match. */
-static int scan(struct key_list *list, struct client *client, unsigned int db,
-		struct resp_str match,
+/* Examine about @count keys from *@cursor on. */
+static int scan(struct found *found, struct client *client, unsigned int db, struct resp_str match,
 		uint64_t *cursor, uint64_t count)
 {
 	struct kcache_op op;
@@ -41,8 +49,8 @@ static int scan(struct key_list *list, struct client *client, unsigned int db,
 		op.scan.count = MIN(count, PAGE_KEYS);
 		if (store_exec(&op) < 0)
 			return op.reply.result;
-		kcache_scan_page(batch.slots, op.reply.result, add_if_matching, list);
-		if (list->bulks.failed || !client_afford(client, list->bulks.len))
+		if (kcache_scan_page(batch.slots, op.reply.result, add_if_matching, found) ||
+		    !client_afford(client, found->bytes))
 			return -ENOMEM;
 		*cursor = op.reply.cursor;
 		count -= op.scan.count;
@@ -50,85 +58,31 @@ static int scan(struct key_list *list, struct client *client, unsigned int db,
 	return 0;
 }
 
-int key_list_add_db(struct key_list *list, struct client *client, unsigned int db)
+/* Into a set, as a scan repeats keys when others make the table grow meanwhile. */
+static int scan_all(struct client *client, unsigned int db, struct resp_str match,
+		    struct keymap *keys)
 {
-	return scan(list, client, db, text_str("*"), &(uint64_t){ 0 }, UINT64_MAX);
+	return scan(&(struct found){ .set = keys }, client, db, match, &(uint64_t){ 0 }, UINT64_MAX);
 }
 
-/* Seeded, so that nobody can choose keys that collide. */
-static uint64_t hash_key(struct resp_str key, uint64_t seed)
+int scan_database(struct client *client, unsigned int db, struct keymap *keys)
 {
-	uint64_t hash = seed + key.len;
-
-	for (size_t at = 0; at < key.len; at += sizeof(hash)) {
-		uint64_t word = 0;
-
-		if (key.len - at >= sizeof(word))
-			memcpy(&word, key.ptr + at, sizeof(word));
-		else
-			memcpy(&word, key.ptr + at, key.len - at);
-		hash = (hash ^ word) * (seed | 1);
-		hash = (hash ^ hash >> 32) * 0x9e3779b97f4a7c15ULL;
-		hash ^= hash >> 29;
-	}
-	return hash;
-}
-
-int key_list_index(struct key_list *list)
-{
-	size_t slots = 2 * list->count + 1, kept = 0;
-	struct resp_str **table = calloc(slots, sizeof(struct resp_str *));
-	const char *at = list->bulks.data;
-	uint64_t seed;
-
-	list->keys = calloc(list->count + 1, sizeof(*list->keys));
-	if (!table || !list->keys || getentropy(&seed, sizeof(seed))) {
-		free(table);
-		return -ENOMEM;
-	}
-	for (size_t i = 0; i < list->count; i++) {
-		struct resp_str key = {};
-		size_t slot;
-
-		while (*++at != '\r')
-			key.len = key.len * 10 + (*at - '0');
-		key.ptr = at + 2;
-		at = key.ptr + key.len + 2;
-		slot = hash_key(key, seed) % slots;
-		while (table[slot] && compare_strings(*table[slot], key))
-			slot = (slot + 1) % slots;
-		if (!table[slot]) {
-			table[slot] = &list->keys[kept++];
-			*table[slot] = key;
-		}
-	}
-	list->count = kept;
-	free(table);
-	return 0;
-}
-
-void key_list_free(struct key_list *list)
-{
-	resp_buf_free(&list->bulks);
-	free(list->keys);
+	return scan_all(client, db, text_str("*"), keys);
 }
 
 static void run_keys(struct client *client, const struct request *request)
 {
-	struct key_list list = {};
-	int err = scan(&list, client, client->db, request->argv[1], &(uint64_t){ 0 }, UINT64_MAX);
+	struct keymap keys = {};
+	int err = scan_all(client, client->db, request->argv[1], &keys);
 
-	/* A scan repeats keys when others make the table grow meanwhile. */
-	if (!err)
-		err = key_list_index(&list);
 	if (err) {
 		reply_failure(client, err);
 	} else {
-		reply_array(client, (int64_t)list.count);
-		for (size_t i = 0; i < list.count; i++)
-			reply_bulk(client, list.keys[i]);
+		reply_array(client, (int64_t)keys.count);
+		for (size_t i = 0; i < keys.count; i++)
+			reply_bulk(client, keymap_key(&keys, i));
 	}
-	key_list_free(&list);
+	keymap_clear(&keys);
 }
 
 static bool parse_cursor(struct resp_str arg, uint64_t *cursor)
@@ -147,7 +101,7 @@ static bool parse_cursor(struct resp_str arg, uint64_t *cursor)
 static void run_scan(struct client *client, const struct request *request)
 {
 	struct resp_str match = text_str("*");
-	struct key_list list = {};
+	struct found found = {};
 	bool strings = true;
 	int64_t count = 10;
 	uint64_t cursor;
@@ -177,16 +131,16 @@ static void run_scan(struct client *client, const struct request *request)
 	}
 
 	if (strings)
-		err = scan(&list, client, client->db, match, &cursor, count);
+		err = scan(&found, client, client->db, match, &cursor, count);
 	if (err) {
 		reply_failure(client, err);
 	} else {
 		snprintf(text, sizeof(text), "%llu", strings ? (unsigned long long)cursor : 0);
 		reply_array(client, 2);
 		reply_text(client, text);
-		reply_elements(client, (int64_t)list.count, &list.bulks);
+		reply_elements(client, (int64_t)found.count, &found.bulks);
 	}
-	key_list_free(&list);
+	resp_buf_free(&found.bulks);
 }
 
 const struct command scan_commands[] = {

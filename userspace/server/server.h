@@ -26,10 +26,12 @@ struct event_base;
 
 struct transaction {
 	struct resp_buf queue;	/* the commands, in RESP */
-	size_t count;
+	size_t count, writes;
+	size_t refusable_end;	/* in @queue, of the last command that may find no room */
+	unsigned int flags;	/* those of any of its commands */
 	bool open;
 	bool failed;		/* a command was refused, so none will run */
-	bool grows;		/* a command may take memory */
+	bool needs_undo;	/* a write comes before one that may find no room */
 };
 
 struct watches {

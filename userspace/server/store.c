@@ -5,38 +5,37 @@
 #include <stdlib.h>
 
 #include "number.h"
+#include "room.h"
+#include "undo.h"
 #include "watch.h"
 
-#define RETRY_MS	1000
-/* A full cache stops short of its limit by its reserve, and by less than one slab. */
-#define FULL_MARGIN	(128U << 10)
+#define RETRY_MS 1000
 
-static bool may_be_full = true;
-/* used_memory_dataset when a write was last refused. */
-static uint64_t refused_at = UINT64_MAX;
+static void fail_all(struct kcache_op *ops, size_t count, int err)
+{
+	for (size_t i = 0; i < count; i++)
+		ops[i].reply.result = err;
+}
 
 static void take_note(const struct kcache_op *ops, size_t count)
 {
-	bool refused = false;
-
-	for (size_t i = 0; i < count; i++)
-		refused |= ops[i].reply.result == -ENOSPC;
-	if (refused)
-		may_be_full = !kcache_stat(server.cache, "used_memory_dataset", &refused_at);
+	room_notice(ops, count);
+	undo_notice(ops, count);
 	watch_notice(ops, count);
 }
 
 void store_submit(struct kcache_op *ops, size_t count)
 {
-	if (count == 1) {
-		kcache_exec(server.cache, ops);
-	} else {
-		int err = kcache_submit(server.cache, ops, count);
+	int err = undo_prepare(ops, count);
 
-		for (size_t i = 0; err && i < count; i++)
-			ops[i].reply.result = err;
-	}
-	take_note(ops, count);
+	if (!err && count == 1)
+		kcache_exec(server.cache, ops);
+	else if (!err)
+		err = kcache_submit(server.cache, ops, count);
+	if (err)
+		fail_all(ops, count, err);
+	else
+		take_note(ops, count);
 }
 
 int store_exec(struct kcache_op *op)
@@ -47,52 +46,15 @@ int store_exec(struct kcache_op *op)
 
 int store_exec_alloc(struct kcache_op *op, char **value)
 {
-	void *bytes;
+	void *bytes = NULL;
 
-	kcache_exec_alloc(server.cache, op, &bytes);
-	take_note(op, 1);
+	op->reply.result = undo_prepare(op, 1);
+	if (!op->reply.result) {
+		kcache_exec_alloc(server.cache, op, &bytes);
+		take_note(op, 1);
+	}
 	*value = bytes;
 	return op->reply.result;
-}
-
-/* 0 if it cannot be read. */
-static uint64_t counter(const char *name)
-{
-	uint64_t value = 0;
-
-	kcache_stat(server.cache, name, &value);
-	return value;
-}
-
-static bool check_full(void)
-{
-	char policy[64], limit_text[64];
-	uint64_t limit, used;
-
-	if (kcache_config_get(server.cache, "maxmemory", limit_text, sizeof(limit_text)) < 0 ||
-	    kcache_config_get(server.cache, "maxmemory_policy", policy, sizeof(policy)) < 0 ||
-	    parse_u64(limit_text, &limit) || !limit)
-		return false;
-	if (!strncmp(policy, "allkeys", 7) ||
-	    (!strncmp(policy, "volatile", 8) && counter("expires")))
-		return false;
-	used = counter("used_memory");
-	limit += counter("lazyfree_pending_bytes");
-	/* Near the limit, slabs may have room: it takes a refusal, and no delete since, to tell. */
-	return used > limit ||
-	       (used + FULL_MARGIN > limit && counter("used_memory_dataset") >= refused_at);
-}
-
-bool store_is_full(void)
-{
-	may_be_full = may_be_full && check_full();
-	return may_be_full;
-}
-
-void store_reconsider(void)
-{
-	may_be_full = true;
-	refused_at = UINT64_MAX;
 }
 
 void item_free(struct item *item)

@@ -14,10 +14,6 @@ void store_submit(struct kcache_op *ops, size_t count);
 int store_exec(struct kcache_op *op);
 /* See kcache_exec_alloc(). */
 int store_exec_alloc(struct kcache_op *op, char **value);
-/* Whether writes that take memory are known to fail for now. */
-bool store_is_full(void);
-/* After a change to the cache's settings. */
-void store_reconsider(void);
 bool store_is_replica(void);
 /* Split the next line off the text of a kcache_report(), and its first word off that. */
 bool next_report_line(char **lines, char **name, char **rest);
@@ -47,6 +43,17 @@ static inline struct expiry item_expiry(const struct item *item)
 int item_load(struct item *item, unsigned int db, struct resp_str key, uint32_t flags);
 void item_free(struct item *item);
 #define SCOPED_ITEM(name) struct item name __attribute__((cleanup(item_free))) = {}
+
+static inline struct resp_str op_key(const struct kcache_op *op)
+{
+	return (struct resp_str){ op->key_len > KCACHE_KEY_INLINE ? (char *)(uintptr_t)op->key_addr :
+								    (const char *)op->key, op->key_len };
+}
+
+static inline struct resp_str op_value(const struct kcache_op *op)
+{
+	return (struct resp_str){ (char *)(uintptr_t)op->value, op->value_len };
+}
 
 static inline void op_set_value(struct kcache_op *op, struct resp_str value, struct expiry expiry)
 {

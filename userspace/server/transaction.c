@@ -1,17 +1,27 @@
 // SPDX-License-Identifier: MIT
 /* MULTI, EXEC and WATCH. */
 #include "reply.h"
-#include "store.h"
+#include "room.h"
+#include "undo.h"
 #include "watch.h"
+
+#define DISCARDED_FOR_ROOM "EXECABORT Transaction discarded because of: " OUT_OF_MEMORY
+#define HALF_UNDONE "OOM the transaction did not fit, and some of its writes could not be undone."
 
 void transaction_queue(struct client *client, const struct request *request)
 {
 	struct transaction *transaction = &client->transaction;
+	unsigned int flags = request->command->flags;
 
 	if (!transaction->failed)
 		resp_put_command(&transaction->queue, request->argc, request->argv);
+	if (flags & (CMD_GROWS | CMD_COPIES)) {
+		transaction->refusable_end = transaction->queue.len;
+		transaction->needs_undo = transaction->writes;
+	}
 	transaction->count++;
-	transaction->grows |= !!(request->command->flags & CMD_GROWS);
+	transaction->writes += !!(flags & CMD_WRITE);
+	transaction->flags |= flags;
 	resp_put_raw(reply_buffer(client), "+QUEUED\r\n", 9);
 }
 
@@ -32,15 +42,15 @@ static void run_multi(struct client *client, const struct request *request UNUSE
 	reply_ok(client);
 }
 
-static void run_queue(struct client *client)
+/* Run the commands between two places in the queue. */
+static void run_part(struct client *client, size_t at, size_t end)
 {
 	const struct resp_buf *queue = &client->transaction.queue;
 	struct resp_reader reader;
 
-	reply_array(client, (int64_t)client->transaction.count);
 	resp_reader_init(&reader, RESP_LIMITS_DEFAULT);
-	for (size_t at = 0; at < queue->len;) {
-		ssize_t size = resp_read_command(&reader, queue->data + at, queue->len - at);
+	while (at < end) {
+		ssize_t size = resp_read_command(&reader, queue->data + at, end - at);
 
 		if (size <= 0) {
 			client->out.failed = true;
@@ -57,6 +67,49 @@ static void run_queue(struct client *client)
 	resp_reader_reset(&reader);
 }
 
+/* Returns NULL, or the error that replaces all replies. */
+static const char *run_refusable_part(struct client *client)
+{
+	const struct transaction *transaction = &client->transaction;
+	uint64_t refusals = room_refusals;
+	static struct undo undo;
+
+	if (!transaction->needs_undo) {
+		run_part(client, 0, transaction->refusable_end);
+		return room_refusals == refusals ? NULL : DISCARDED_FOR_ROOM;
+	}
+	undo.most_writes = transaction->flags & CMD_COPIES ? 0 : transaction->writes;
+	undo.most_bytes = transaction->refusable_end;
+	undo_begin(&undo);
+	run_part(client, 0, transaction->refusable_end);
+	if (room_refusals != refusals && !undo.abandoned)
+		return undo_roll_back(&undo) ? DISCARDED_FOR_ROOM : HALF_UNDONE;
+	undo_commit(&undo);
+	return NULL;
+}
+
+/* Redis lets a transaction that has begun pass maxmemory. The module does not. */
+static void run_queue(struct client *client)
+{
+	const struct transaction *transaction = &client->transaction;
+	size_t before = reply_buffer(client)->len;
+	unsigned int db = client->db;
+	bool resp3 = client->resp3;
+	const char *error;
+
+	reply_array(client, (int64_t)transaction->count);
+	error = run_refusable_part(client);
+	if (!error) {
+		run_part(client, transaction->refusable_end, transaction->queue.len);
+		return;
+	}
+	client->db = db;
+	client->resp3 = resp3;
+	if (!client->overflowed)
+		client->out.len = before;
+	reply_error(client, "%s", error);
+}
+
 static void run_exec(struct client *client, const struct request *request UNUSED)
 {
 	const struct transaction *transaction = &client->transaction;
@@ -69,8 +122,8 @@ static void run_exec(struct client *client, const struct request *request UNUSED
 	changed = watch_check(client);
 	if (transaction->failed || transaction->queue.failed)
 		reply_error(client, "EXECABORT Transaction discarded because of previous errors.");
-	else if (transaction->grows && store_is_full())
-		reply_error(client, "EXECABORT Transaction discarded because of: " OUT_OF_MEMORY);
+	else if (transaction->flags & CMD_GROWS && room_is_exhausted(client->active_ms))
+		reply_error(client, DISCARDED_FOR_ROOM);
 	else if (changed < 0)
 		reply_failure(client, changed);
 	else if (changed)

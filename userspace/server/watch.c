@@ -146,19 +146,15 @@ void watch_clear(struct client *client)
 /* The key that @op may have created, if any. */
 static struct watched_key *created_key(const struct kcache_op *op)
 {
-	const void *key = op->key_len > KCACHE_KEY_INLINE ? (void *)(uintptr_t)op->key_addr :
-							    op->key;
-
 	if (op->reply.result < 0)
 		return NULL;
 	switch (op->opcode) {
 	case KCACHE_OP_SET:
 	case KCACHE_OP_INCR:
 	case KCACHE_OP_APPEND:
-		return find_key(op->db, (struct resp_str){ key, op->key_len });
+		return find_key(op->db, op_key(op));
 	case KCACHE_OP_RENAME:
-		return find_key(op->db,
-				(struct resp_str){ (char *)(uintptr_t)op->value, op->value_len });
+		return find_key(op->db, op_value(op));
 	default:
 		return NULL;
 	}

@@ -62,10 +62,12 @@ $(Q)$(if $(filter config,$1),! cmp -s $2 "$(DESTDIR)$3" ||) rm -f "$(DESTDIR)$3"
 
 endef
 
+need_root = @test "$$(id -u)" = 0 || { echo "make $@ needs root for $(PREFIX); or set PREFIX or DESTDIR." >&2; exit 1; }
+
 .PHONY: install install-files uninstall deb
 install:
 ifneq ($(activates),)
-	@test "$$(id -u)" = 0 || { echo "Installing in $(PREFIX) needs root; or set PREFIX or DESTDIR." >&2; exit 1; }
+	$(need_root)
 	@scripts/need-packages $(sort $(PACKAGES)) dkms $(if $(wildcard $(KDIR)/Makefile),,linux-headers-$$(uname -r))
 endif
 	@$(MAKE) install-files
@@ -75,11 +77,14 @@ install-files: $(LIBRARIES) $(INSTALLED:%=$(BIN)/%)
 	$(call files,put)
 
 uninstall:
-	$(if $(activates),@packaging/activate off $(VERSION))
+ifneq ($(activates),)
+	$(need_root)
+	@packaging/activate off
+endif
 	$(call files,take)
 	$(Q)for folder in "$(DKMSDIR)" "$(LIBEXECDIR)/kcache" "$(PREFIX)/share/doc/kcache"; do \
 		test ! -d "$(DESTDIR)$$folder" || find "$(DESTDIR)$$folder" -type d -empty -delete; done
-	$(if $(activates),@ldconfig)
+	$(if $(activates),@packaging/activate reload)
 
 # In a copy, since dpkg-buildpackage cleans the tree and writes beside it.
 deb:

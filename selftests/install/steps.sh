@@ -20,16 +20,34 @@ as() {
 	runuser -u "$1" -- "${@:2}"
 }
 
+are_active() {
+	local unit
+	for unit; do
+		systemctl -q is-active "$unit" || return
+	done
+}
+
 check_access() {
 	equal "the configured limit holds" $((64 << 20)) "$(kcache config get maxmemory)"
 	check "a member of the group writes" as alice kcache set note "$(uname -r)"
 	equal "a member reads" "$(uname -r)" "$(as alice kcache get note)"
-	expect "another user cannot" 2 '*ermission*' as bob kcache get note
+	expect "another user cannot read" 2 '*ermission*' as bob kcache get note
+	expect "or write" 2 '*ermission*' as bob kcache set note forged
+}
+
+check_client() {
+	# shellcheck disable=SC2046 # One word for each flag.
+	check "a program builds with pkg-config" cc -o /tmp/client client.c $(pkg-config --cflags --libs libkcache)
+	expect "it loads the library from $1" 0 "*libkcache.so.1 => $1/libkcache.so.1 *" ldd /tmp/client
+	equal "it runs" linked "$(as alice /tmp/client)"
 }
 
 traces() {
-	find / -xdev -iname '*kcache*' ! -path '/root/*' ! -path '/var/cache/apt/*'
+	# r4kcache.h is one of the kernel's headers.
+	find / -xdev -iname '*kcache*' ! -name r4kcache.h ! -path '/root/*' ! -path '/var/cache/apt/*'
 	find /dev /run /sys/module -maxdepth 1 -name 'kcache*'
+	grep -l kcache /lib/modules/*/modules.dep /etc/ld.so.cache
+	systemctl list-units --no-legend 'kcache*'
 	getent group kcache
 }
 
@@ -63,12 +81,9 @@ step_reboot() {
 	udevadm trigger --settle --subsystem-match kcache
 	equal "udev leaves a named cache alone" 'bob kcache 640' "$(stat -c '%U %G %a' /dev/kcache/sessions)"
 
-	# shellcheck disable=SC2046 # One word for each flag.
-	check "a program builds with pkg-config" cc -o /tmp/client client.c $(pkg-config --cflags --libs libkcache)
-	equal "it runs" linked "$(as alice /tmp/client)"
-
+	check_client /lib/x86_64-linux-gnu
 	local private=(systemd-run -q --wait --pipe -p User=alice -p PrivateDevices=yes)
-	expect "PrivateDevices hides the cache" 2 '*' "${private[@]}" kcache get k
+	expect "PrivateDevices hides the cache" 2 '*is not here*BindPaths*' "${private[@]}" kcache get k
 	equal "the documented drop-in shows it" linked "$("${private[@]}" -p BindPaths=/dev/kcache/default \
 		-p 'DeviceAllow=/dev/kcache/default rw' kcache get k)"
 
@@ -102,6 +117,8 @@ check_restarts() {
 	check "a stop unloads the module" test ! -e /sys/module/kcache
 	echo damage >"$state"/sessions.dump
 	check "a damaged dump does not keep the cache down" systemctl start kcache
+	check "the start brings the journal and the server back" eventually are_active \
+		kcache-journal@journaled kcache-server@sessions
 	systemctl restart kcache
 	equal "no later dump replaces it" damage "$(cat "$state"/sessions.dump.unrestored.*)"
 
@@ -118,6 +135,9 @@ step_crash() {
 	expect "a crash revives no deleted session" 1 '' kcache -c sessions get session
 	equal "the journal survives it" written "$(kcache -c journaled get entry)"
 	kcache -c sessions set session upgraded
+	kcache set key kept
+	check "the tools install again" apt reinstall ./kcache_*.deb
+	equal "that leaves the keys alone" kept "$(kcache get key)"
 	check "a new kernel installs" apt install linux-{image,headers}-6.12-cloud-amd64
 }
 
@@ -126,23 +146,29 @@ step_upgrade() {
 	check_access
 	equal "the session outlives the upgrade" upgraded "$(kcache -c sessions get session)"
 	check "the doctor finds nothing" quietly kcache doctor
+	check "the search for traces finds an installation" test -n "$(traces)"
 	check "the packages purge" apt purge kcache kcache-dkms libkcache1 libkcache-dev
 	equal "removal leaves nothing" '' "$(traces)"
 }
 
 step_make() {
-	apt purge '~n^linux-(image|headers)-6\.1\.'
+	# One kernel to build for is enough.
+	check "the old kernel goes" apt purge '~n^linux-(image|headers)-6\.1\.'
 	check "make install" quietly make -C kcache install
 	usermod -aG kcache alice
+	check "the cache works at once" as alice kcache set key value
 	echo 'maxmemory 64mb' >/etc/kcache.conf
-	check "the unit is enabled" systemctl -q is-enabled kcache
-	systemctl reload kcache
+	check "a template is enabled" quietly systemctl enable kcache-server@default
+}
+
+step_uninstall() {
 	check_access
+	check_client /usr/local/lib
+	eventually test -S /run/kcache/default.sock
+	equal "the server serves its cache" linked "$(as alice redis-cli -s /run/kcache/default.sock get k)"
 	check "make uninstall" quietly make -C kcache uninstall
-	rm /etc/kcache.conf
-	rmdir "$state"
-	groupdel kcache
-	equal "only the edited file, the dumps' folder and the group were left" '' "$(traces)"
+	equal "only the edited file, the dumps' folder and the group are left" \
+		$'/etc/kcache.conf\n/var/lib/kcache\nkcache' "$(traces | cut -d: -f1 | LC_ALL=C sort)"
 }
 
 "step_$(sed 's/.* step=//' /proc/cmdline)"

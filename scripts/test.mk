@@ -1,10 +1,8 @@
 # SPDX-License-Identifier: MIT
-# Guests and tests.
+# make test.
 
-KERNEL ?= 6.12
 KERNELS ?= 6.1 6.12
 JOBS ?= 1
-VM_PACKAGES := qemu-system-x86 cpio kmod xz-utils lz4 zstd libelf1 binutils bc bison flex libelf-dev
 RESULTS := $(BUILD)/test
 
 picked = $(foreach test,$1,$(if $(TESTS),$(if $(strip $(foreach part,$(TESTS),$(findstring $(part),$(test)))),$(test)),$(test)))
@@ -36,7 +34,7 @@ $(foreach kernel,$(filter-out host,$(KERNELS)),$(foreach test,$(call picked,$(GU
 
 # What the tests need is built first and under the runner's lock: nothing is rebuilt beside a guest.
 # A test that left no count did not build.
-.PHONY: test test-files test-logs
+.PHONY: test test-files test-logs FORCE
 test:
 	@test -n "$(TEST_LOGS)" || { echo "No test matches TESTS='$(TESTS)' on KERNELS='$(KERNELS)'." >&2; exit 1; }
 	@scripts/need-packages $(sort $(PACKAGES) $(VM_PACKAGES) $(TEST_PACKAGES))
@@ -51,22 +49,3 @@ test:
 test-files: userspace $(foreach test,$(call picked,$(TEST_PROGRAMS)),$(BIN)/$(test))
 test-logs: $(TEST_LOGS)
 .PRECIOUS: $(TEST_LOGS)
-
-.PHONY: demo shell
-demo:
-	@$(VM_RUN) --kernel $(KERNEL) --copy scripts/demo -- ./demo
-
-shell:
-	@$(VM_RUN) --kernel $(KERNEL) --tty --timeout 86400 -- sh
-
-# For the runner. The two lines on descriptor 3 are what goes into the guest, and what WORDS names.
-.PHONY: guest-packages guest-programs nothing FORCE
-guest-packages:
-	@scripts/need-packages $(sort $(PACKAGES) $(VM_PACKAGES))
-
-named_programs = $(filter $(WORDS),$(ALL_PROGRAMS))
-guest-programs:
-	@echo $(filter $(LIBKCACHE_SO),$(LIBRARIES)) $(addprefix $(BIN)/,$(sort $(PROGRAMS) $(named_programs))) >&3
-	@echo $(addprefix $(BIN)/,$(named_programs)) >&3
-
-nothing FORCE:

@@ -30,20 +30,3 @@ cached() {
 	) 9>"$folder.lock"
 	echo "$folder"
 }
-
-# extract_kernel ROOT RELEASE FOLDER
-# Takes `vmlinux` and `drivers/` from a kernel under ROOT: unpacking them in a guest takes seconds.
-extract_kernel() {
-	local root=$1 release=$2 folder=$3 source module order=10
-	source=$("$(dirname "${BASH_SOURCE[0]}")/kernel" source)
-	"$source/scripts/extract-vmlinux" "$root/boot/vmlinuz-$release" >"$folder/vmlinux"
-	mkdir "$folder/drivers"
-	depmod -b "$root" "$release" 2>/dev/null
-	modprobe -d "$root" -S "$release" -C /dev/null -a --show-depends \
-		virtio_pci virtio_blk virtio_console |
-		awk '$1 == "insmod" && !seen[$2]++ { print $2 }' |
-		while read -r module; do
-			order=$((order + 1))
-			xz -dcf "$module" >"$folder/drivers/$order.ko"
-		done
-}

@@ -8,8 +8,9 @@ VM_PACKAGES := qemu-system-x86 cpio kmod xz-utils lz4 zstd libelf1 binutils bc b
 demo:
 	@$(VM_RUN) --kernel $(KERNEL) --copy scripts/demo -- ./demo
 
+# The status of the last command typed is no failure of make.
 shell:
-	@$(VM_RUN) --kernel $(KERNEL) --tty --timeout 86400 -- sh
+	@$(VM_RUN) --kernel $(KERNEL) --tty --timeout 86400 -- sh -c 'sh || true'
 
 guest-packages:
 	@scripts/need-packages $(sort $(PACKAGES) $(VM_PACKAGES))

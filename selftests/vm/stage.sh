@@ -16,7 +16,9 @@ stage_project() {
 		targets=("build/kmod/$kernel/kcache.ko")
 		module=$top/${targets[0]}
 	fi
-	project_make -j"$(nproc)" "${targets[@]}" "${programs[@]}" || die "the build failed"
+	targets+=("${programs[@]}")
+	[ ! -t 2 ] || project_make -q "${targets[@]}" || echo "Building for the guest; the first time takes a minute." >&2
+	project_make -j"$(nproc)" "${targets[@]}" || die "the build failed"
 	strip --strip-debug -o "$stage/kcache.ko" "$module"
 	for program in "${programs[@]}"; do
 		case $program in

@@ -39,9 +39,10 @@ static noinline int read_locked(struct kcache_request *req)
 		return err;
 	kcache_request_lock(req, &place);
 	entry = kcache_request_find(req, &place, &req->key, false);
-	kcache_count_lookup(req, flags, entry);
 	kcache_reply_entry(req, flags, entry);
 	err = !entry ? -ENOENT : with_value ? kcache_value_capture(req, entry) : 0;
+	if (err != -ENOBUFS)
+		kcache_count_lookup(req, flags, entry);
 	if (!err && with_value && !(flags & KCACHE_F_PEEK))
 		kcache_entry_touch(req->cache, entry);
 	if (!err && flags & KCACHE_F_STAMP)

@@ -96,8 +96,9 @@ static __always_inline int kcache_read_to(struct kcache_request *req, struct kca
 	int len = kcache_glimpse(req, op, &req->key, flags, bytes, room);
 
 	srcu_read_unlock(&kcache_srcu, idx);
-	if (likely(len >= -MAX_ERRNO))
-		kcache_count_lookup(req, flags, len != -ENOENT);
+	/* After ENOBUFS the client asks again, and that is still one lookup. */
+	if (likely(len >= 0) || len == -ENOENT)
+		kcache_count_lookup(req, flags, len >= 0);
 	return len;
 }
 

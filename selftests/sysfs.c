@@ -223,6 +223,21 @@ TEST_F(sysfs, only_reads_are_hits_and_misses)
 	EXPECT_EQ(4 * ARRAY_SIZE(cases), counter("total_commands_processed"));
 }
 
+TEST_F(sysfs, a_read_that_must_be_repeated_is_no_hit)
+{
+	char buf[8];
+
+	for (size_t len = 100; len <= 10000; len *= 10) {
+		ASSERT_EQ(0, SET("k", pattern(len, 1)));
+		EXPECT_EQ(-ENOBUFS, OP(GET, "k", BUF(buf, 8)));
+		EXPECT_EQ(-ENOBUFS, OP(GET, "k", BUF(buf, 8), .flags = KCACHE_F_PACKED));
+		EXPECT_EQ(-ENOBUFS, OP(DEL, "k", BUF(buf, 8), .flags = KCACHE_F_GET));
+		EXPECT_EQ(-ENOBUFS, OP(LEASE, "k", BUF(buf, 8), .lease.hold_ms = 1));
+	}
+	EXPECT_EQ(0, counter("keyspace_hits"));
+	EXPECT_EQ(0, counter("keyspace_misses"));
+}
+
 TEST_F(sysfs, memory_and_client_counters)
 {
 	int64_t used;

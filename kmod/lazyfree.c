@@ -15,11 +15,12 @@
 
 /* With this many jobs waiting, clients free their own values. */
 #define BACKLOG_MAX	1024
+/* In jiffies. At once, the worker would take the CPU from the client that it is there to spare. */
+#define WORKER_DELAY	2
 
-/* Not at once: the worker would take the CPU from the very client that it is there to spare. */
 static void kick(struct kcache_lazyfree *lazyfree)
 {
-	queue_delayed_work(kcache_wq, &lazyfree->work, 2);
+	queue_delayed_work(kcache_wq, &lazyfree->work, WORKER_DELAY);
 }
 
 static void add_pending(struct kcache *cache, long objects, long bytes)
@@ -137,6 +138,9 @@ struct kcache_blob *kcache_lazyfree_reuse(struct kcache *cache, unsigned int ord
 			llist_add(&rest->dead, &lazyfree->blobs);
 		else
 			atomic_dec(&lazyfree->jobs);
+		/* The worker would free what this very write is about to ask for. */
+		if (rest && atomic_read(&lazyfree->jobs) == 1 && rest->footprint <= 2 * len)
+			mod_delayed_work(kcache_wq, &lazyfree->work, WORKER_DELAY);
 	}
 	mutex_unlock(&lazyfree->lock);
 	return blob;

@@ -6,8 +6,8 @@ obj-m := kcache.o
 
 kcache-y := $(addprefix kmod/, \
 	adaptive.o append.o blob.o booking.o buffer.o cache.o compact.o counter.o cycle.o \
-	deadline.o device.o evict.o expires.o feed.o flush.o ioctl.o key.o lazyfree.o lease.o main.o \
-	memory.o op.o place.o rank.o read.o reclaim.o registry.o rename.o replica.o room.o \
+	deadline.o device.o evict.o expires.o feed.o flush.o intake.o ioctl.o key.o lazyfree.o lease.o \
+	main.o memory.o op.o place.o rank.o read.o reclaim.o registry.o rename.o replica.o room.o \
 	scan.o segment.o settings.o shrinker.o slab.o stamps.o stats.o store.o sysfs.o \
 	table.o ttl.o value.o write.o)
 

@@ -200,7 +200,7 @@ static size_t model_footprint(unsigned int ghost_pages)
 
 static struct kcache_model *model_alloc(struct kcache *cache, unsigned int ghost_pages)
 {
-	struct kcache_room room = KCACHE_ROOM(cache);
+	struct kcache_room room = kcache_room(cache);
 	struct kcache_model *model;
 
 	model = kcache_room_zalloc(&room, sizeof(*model));

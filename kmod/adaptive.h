@@ -69,28 +69,35 @@ static inline bool kcache_adaptive_is_due(struct kcache *cache, struct kcache_mo
 }
 
 /* Counts share their scale with LFU's, which starts above 0. */
-static inline unsigned int kcache_cell_count(u32 rank)
+static inline size_t kcache_cell_count(u32 rank)
 {
-	return clamp_t(int, kcache_rank_count(rank) - KCACHE_COUNT_NEW, 0, KCACHE_COUNTS - 1);
+	size_t count = (size_t)kcache_rank_count(rank) - KCACHE_COUNT_NEW;
+
+	if (likely(count < KCACHE_COUNTS))
+		return count;
+	return kcache_rank_count(rank) < KCACHE_COUNT_NEW ? 0 : KCACHE_COUNTS - 1;
 }
 
 static inline u32 kcache_cell_idle(u32 rank, u32 clock)
 {
+	u32 idle = (kcache_rank(clock, U8_MAX) - rank) >> BITS_PER_BYTE;
+
+	if (likely(idle <= KCACHE_IDLE_MAX))
+		return idle;
 	return min_t(u32, kcache_rank_idle(rank, clock), KCACHE_IDLE_MAX);
 }
 
 /* Steps of 16 ticks at first, then two to each doubling. */
-static inline unsigned int kcache_cell_age(u32 idle)
+static inline size_t kcache_cell_age(u32 idle)
 {
-	u32 steps = idle / 16;
-	unsigned int shift = __fls(steps | 2) - 1;
+	size_t steps = idle / 16, shift = __fls(steps / 2 | 1);
 
 	return 2 * shift + (steps >> shift);
 }
 
 /* Lower goes first; among equals, the longest idle. @sighted if it has just been sampled. */
 static __always_inline u64 kcache_adaptive_score(struct kcache_model *model, u32 rank, u32 clock,
-						 u32 footprint, bool sighted)
+						 size_t size, bool sighted)
 {
 	u32 idle = kcache_cell_idle(rank, clock);
 	size_t count = kcache_cell_count(rank), age = kcache_cell_age(idle);
@@ -99,7 +106,7 @@ static __always_inline u64 kcache_adaptive_score(struct kcache_model *model, u32
 
 	if (likely(model) && sighted)
 		this_cpu_inc(model->events->seen[count][age]);
-	return (density << 12) / footprint * (KCACHE_IDLE_MAX + 1) + (KCACHE_IDLE_MAX - idle);
+	return (density << 32) / size + KCACHE_IDLE_MAX - idle;
 }
 
 #endif /* _KCACHE_ADAPTIVE_H */

@@ -38,7 +38,9 @@ void *kcache_scratch_alloc(void)
 	return kmem_cache_alloc(buffers, KCACHE_GFP);
 }
 
+/* @scratch may be NULL. */
 void kcache_scratch_free(void *scratch)
 {
-	kmem_cache_free(buffers, scratch);
+	if (scratch)
+		kmem_cache_free(buffers, scratch);
 }

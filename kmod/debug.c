@@ -84,9 +84,9 @@ static void check_blob(struct tally *tally, struct kcache_blob *blob)
 
 static void check_entry(struct tally *tally, struct kcache_place *place, u16 (*overflow)[2])
 {
-	struct kcache_bucket *bucket = kcache_slot_bucket(place->seg, place->slot);
+	struct kcache_bucket *bucket = kcache_slot_bucket(place->seg, place->slot), *passed;
 	struct kcache_entry *entry = place->entry;
-	unsigned int class = kcache_class_of(entry->shape), slot = place->slot, b;
+	unsigned int class = kcache_class_of(entry->shape), slot = place->slot;
 	struct kcache_slab *slab = PTR_ALIGN_DOWN((void *)entry, kcache_slab_size(class));
 	u64 deadline = kcache_entry_deadline(entry);
 	struct kcache_key key = kcache_place_key(place);
@@ -101,11 +101,11 @@ static void check_entry(struct tally *tally, struct kcache_place *place, u16 (*o
 	expect(tally,
 	       !!(bucket->timed & BIT(slot % KCACHE_BUCKET_SLOTS)) == (deadline != KCACHE_NEVER));
 	expect(tally, bucket->earliest <= deadline && place->seg->earliest <= deadline);
-	b = kcache_hash_bucket(key.hash);
-	expect(tally,
-	       kcache_slot_is_displaced(place->seg, slot) == (b != slot / KCACHE_BUCKET_SLOTS));
-	for (; b != slot / KCACHE_BUCKET_SLOTS; b = kcache_next_bucket(b, key.hash))
-		overflow[b][kcache_overflow_mask(key.hash) >> 7]++;
+	passed = &place->seg->buckets[kcache_hash_bucket(key.hash)];
+	expect(tally, kcache_slot_is_displaced(place->seg, slot) == (passed != bucket));
+	for (; passed != bucket;
+	     passed = kcache_next_bucket(place->seg, passed, kcache_hash_step(key.hash)))
+		overflow[passed - place->seg->buckets][kcache_overflow_mask(key.hash) >> 7]++;
 	if (kcache_entry_blob(entry))
 		check_blob(tally, kcache_entry_blob(entry));
 

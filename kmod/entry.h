@@ -111,6 +111,16 @@ static inline u32 kcache_entry_value_len(struct kcache_entry *entry)
 	return kcache_entry_inline_len(entry) + (blob ? blob->len : 0);
 }
 
+/* Its footprint without the rounding to a size class, which is quicker to find. */
+static inline size_t kcache_entry_size(struct kcache_entry *entry)
+{
+	struct kcache_blob *blob = kcache_entry_blob(entry);
+
+	if (unlikely(blob))
+		return kcache_shape_size(entry->shape) + blob->footprint;
+	return sizeof(*entry) + kcache_entry_key_len(entry) + kcache_entry_inline_len(entry);
+}
+
 static inline u64 kcache_entry_deadline(const struct kcache_entry *entry)
 {
 	return entry->life >> 16;
@@ -118,8 +128,9 @@ static inline u64 kcache_entry_deadline(const struct kcache_entry *entry)
 
 static inline u64 kcache_entry_version(const struct kcache_entry *entry)
 {
-	return (u64)FIELD_GET(KCACHE_SHAPE_VERSION, entry->shape) << 48 |
-	       (u64)lower_16_bits(entry->life) << 32 | entry->version_low;
+	u32 high = FIELD_GET(KCACHE_SHAPE_VERSION, entry->shape) << 16 | lower_16_bits(entry->life);
+
+	return (u64)high << 32 | entry->version_low;
 }
 
 static inline void kcache_entry_set_header(struct kcache_entry *entry, u32 shape, u64 version,

@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Choosing a victim, as Redis does: a few random keys join a pool of the best
- * candidates so far, and the best of those goes. No list is kept in order, so
- * a read has nothing to move.
+ * Choosing a victim, as Redis does: a few keys join a pool of the best candidates
+ * so far, and the best of those goes. No list is kept in order, so a read has
+ * nothing to move.
+ *
+ * Segments are sampled at random, but the keys of one in turn. Random draws would
+ * keep overlooking some keys, and take twice as many looks for as good a choice.
  */
 
 #include "adaptive.h"
@@ -11,8 +14,6 @@
 
 /* Samples that may come to nothing before every segment is looked at. */
 #define TRIES		8
-/* With fewer samples than this, a whole bucket would be far more than was asked for. */
-#define WHOLE_BUCKETS	5
 
 const struct kcache_policy kcache_policies[] = {
 	{ "noeviction",		KCACHE_VICTIMS_NONE,	KCACHE_BY_USE },
@@ -45,15 +46,13 @@ struct hunt {
 
 /* A key that has just been sampled, in a segment that is still locked. */
 struct sighting {
-	struct kcache_entry *entry;
 	u64 score;
-	u32 rank;
-	u32 slot;
+	unsigned int slot;
 };
 
-/* The lowest score goes first. A candidate is scored again by its @footprint, with no @entry. */
-static __always_inline u64 score(struct hunt *hunt, enum kcache_ranking ranking, u32 rank,
-				 u32 footprint, struct kcache_entry *entry)
+/* The lowest score goes first. A candidate is scored again by its @size, with no @entry. */
+static __always_inline u64 score(const struct hunt *hunt, enum kcache_ranking ranking, u32 rank,
+				 u32 size, struct kcache_entry *entry, bool sighted)
 {
 	u32 recency = kcache_rank_recency(rank, hunt->clock);
 
@@ -66,8 +65,7 @@ static __always_inline u64 score(struct hunt *hunt, enum kcache_ranking ranking,
 		return (u64)kcache_lfu_count(hunt->cache, rank, hunt->clock) << 32 | recency;
 	case KCACHE_BY_DENSITY:
 		return kcache_adaptive_score(hunt->model, rank, hunt->clock,
-					     entry ? kcache_entry_footprint(entry) : footprint,
-					     entry);
+					     sighted ? kcache_entry_size(entry) : size, sighted);
 	default:
 		return recency;
 	}
@@ -87,7 +85,7 @@ static noinline void rescore(struct hunt *hunt)
 		if (pool->policy != hunt->policy)
 			own = KCACHE_NO_SCORE;
 		if (own != KCACHE_NO_SCORE && ranking != KCACHE_BY_DEADLINE)
-			own = score(hunt, ranking, old->rank, old->footprint, NULL);
+			own = score(hunt, ranking, old->rank, old->size, NULL, false);
 		kcache_pool_mark(pool, i, own);
 	}
 	kcache_pool_find_best(pool);
@@ -104,88 +102,75 @@ static __always_inline void pool_lock(struct hunt *hunt)
 		rescore(hunt);
 }
 
-static noinline void remember(struct hunt *hunt, const struct kcache_place *place,
-			      struct kcache_entry *entry, u64 score, u32 rank, u32 slot)
+static noinline void remember(struct kcache_pool *pool, const struct kcache_place *place,
+			      struct sighting seen)
 {
-	bool weighs = hunt->policy->ranking == KCACHE_BY_DENSITY;
+	struct kcache_entry *entry = kcache_slot_entry(place->seg, seen.slot);
 
-	*kcache_pool_add(hunt->pool, score) = (struct kcache_candidate){
+	*kcache_pool_add(pool, seen.score) = (struct kcache_candidate){
 		.version = kcache_entry_version(entry),
 		.position = place->seg->prefix,
-		.rank = rank,
-		.footprint = weighs ? kcache_entry_footprint(entry) : 0,
-		.slot = slot,
+		.rank = READ_ONCE(entry->rank),
+		.size = kcache_entry_size(entry),
+		.slot = seen.slot,
 		.db = place->db,
 	};
 }
 
-static __always_inline void offer(struct hunt *hunt, const struct kcache_place *place,
-				  const struct sighting *seen)
+static __always_inline void offer(struct kcache_pool *pool, const struct kcache_place *place,
+				  struct sighting seen)
 {
-	if (seen->score < kcache_mark_score(hunt->pool->worst))
-		remember(hunt, place, seen->entry, seen->score, seen->rank, seen->slot);
+	if (unlikely(seen.score < kcache_mark_score(pool->worst)))
+		remember(pool, place, seen);
 }
 
-/* Clear random bits of @slots, one for each byte, until at most @count are left. */
-static noinline u64 thin_out(struct hunt *hunt, u64 slots, unsigned int count)
+static __always_inline struct sighting sample_by(const struct hunt *hunt,
+						 enum kcache_ranking ranking, bool timed,
+						 const struct kcache_place *place, int count)
 {
-	while (hweight64(slots) > count)
-		slots &= rol64(~0xffULL, kcache_random(hunt->cache) * BITS_PER_BYTE);
-	return slots;
-}
+	struct sighting best = { .score = KCACHE_NO_SCORE };
+	struct kcache_segment *seg = place->seg;
+	struct kcache_bucket *bucket = kcache_slot_bucket(seg, seg->hand);
+	u64 slots = kcache_bucket_slots(bucket, timed) &
+		    kcache_slots_from(seg->hand) << BITS_PER_BYTE;
 
-static __always_inline int sample_by(struct hunt *hunt, enum kcache_ranking ranking,
-				     const struct kcache_place *place, unsigned int b, int wanted,
-				     struct sighting *result)
-{
-	struct sighting best = { .score = KCACHE_NO_SCORE }, seen;
-	int left = wanted;
+	do {
+		struct kcache_entry *entry;
+		struct sighting seen;
+		size_t i;
 
-	for (; left > 0; b = b + 1 < KCACHE_BUCKETS ? b + 1 : 0) {
-		struct kcache_bucket *bucket = &place->seg->buckets[b];
-		u64 slots = kcache_bucket_slots(bucket, hunt->timed);
-
-		if (unlikely(hunt->samples < WHOLE_BUCKETS))
-			slots = thin_out(hunt, slots, left);
-		for (; slots; slots &= slots - 1, left--) {
-			unsigned int i = __ffs64(slots) / BITS_PER_BYTE;
-
-			seen.entry = kcache_bucket_entry(bucket, i);
-			seen.rank = READ_ONCE(seen.entry->rank);
-			seen.slot = b * KCACHE_BUCKET_SLOTS + i;
-			seen.score = score(hunt, ranking, seen.rank, 0, seen.entry);
-			if (seen.score < best.score)
-				swap(seen, best);
-			offer(hunt, place, &seen);
+		while (!slots) {
+			bucket = kcache_next_bucket(seg, bucket, 1);
+			slots = kcache_bucket_slots(bucket, timed);
 		}
-	}
-	*result = best;
-	return wanted - left;
+		i = __ffs64(slots) / BITS_PER_BYTE;
+		slots &= slots - 1;
+		entry = kcache_bucket_entry(bucket, i);
+		seen.score = score(hunt, ranking, READ_ONCE(entry->rank), 0, entry, true);
+		seen.slot = kcache_bucket_slot(seg, bucket, i);
+		seg->hand = seen.slot;
+		if (seen.score < best.score)
+			swap(seen, best);
+		offer(hunt->pool, place, seen);
+	} while (--count);
+	return best;
 }
 
 /*
- * Look at @wanted keys of a locked segment, which has that many, from bucket @b
- * on. The best goes to @best, and the pool is offered the others. Returns how many
- * there were: buckets are taken whole, since stopping within one would favour
- * the keys that follow empty slots, and cost half a percent in misses.
+ * Look at the next @count keys of a locked segment, which has that many and at
+ * least one. Returns the best, and offers the pool the others.
  */
-static __always_inline int sample_buckets(struct hunt *hunt, const struct kcache_place *place,
-					  unsigned int b, int wanted, struct sighting *best)
+static __always_inline struct sighting sample_segment(const struct hunt *hunt,
+						      const struct kcache_place *place, int count)
 {
 	enum kcache_ranking ranking = hunt->policy->ranking;
 
 	/* A loop of their own for the two that are used most. */
-	if (ranking == KCACHE_BY_USE)
-		return sample_by(hunt, KCACHE_BY_USE, place, b, wanted, best);
-	if (ranking == KCACHE_BY_DENSITY)
-		return sample_by(hunt, KCACHE_BY_DENSITY, place, b, wanted, best);
-	return sample_by(hunt, ranking, place, b, wanted, best);
-}
-
-/* Finishing the last bucket adds two or three, unless few keys are open to eviction. */
-static int samples_wanted(struct hunt *hunt)
-{
-	return hunt->timed || hunt->samples < WHOLE_BUCKETS ? hunt->samples : hunt->samples - 2;
+	if (!hunt->timed && ranking == KCACHE_BY_USE)
+		return sample_by(hunt, KCACHE_BY_USE, false, place, count);
+	if (!hunt->timed && ranking == KCACHE_BY_DENSITY)
+		return sample_by(hunt, KCACHE_BY_DENSITY, false, place, count);
+	return sample_by(hunt, ranking, hunt->timed, place, count);
 }
 
 static unsigned int weight(struct hunt *hunt, struct kcache_table *table)
@@ -220,22 +205,21 @@ static unsigned int random_db(struct hunt *hunt)
 
 static void sample(struct hunt *hunt)
 {
-	int wanted = samples_wanted(hunt), found;
+	int wanted = hunt->samples, found;
 	struct kcache_place place;
-	struct sighting best;
 
 	do {
 		kcache_place_enter(&place, hunt->cache, random_db(hunt));
 		kcache_place_seize_random(&place, hunt->timed);
 		found = min_t(int, kcache_place_population(&place, hunt->timed), wanted);
-		pool_lock(hunt);
-		found = sample_buckets(hunt, &place, place.slot / KCACHE_BUCKET_SLOTS, found,
-				       &best);
-		offer(hunt, &place, &best);
-		spin_unlock(&hunt->pool->lock);
+		if (found) {
+			pool_lock(hunt);
+			offer(hunt->pool, &place, sample_segment(hunt, &place, found));
+			spin_unlock(&hunt->pool->lock);
+		}
 		kcache_place_unlock(&place);
 		wanted -= found;
-	} while (found && wanted > 0);
+	} while (found && wanted);
 }
 
 static __always_inline void remove_victim(struct hunt *hunt, struct kcache_place *place)
@@ -244,7 +228,7 @@ static __always_inline void remove_victim(struct hunt *hunt, struct kcache_place
 	unsigned int class = kcache_class_of(entry->shape);
 	struct kcache_room *room = hunt->room;
 	struct kcache *cache = hunt->cache;
-	struct kcache_key key, *hashed = NULL;
+	struct kcache_key key __uninitialized, *hashed = NULL;
 
 	kcache_count(cache, room->cause);
 	if (trace_kcache_evict_enabled())
@@ -340,13 +324,16 @@ static bool evict_any(struct hunt *hunt)
 	return false;
 }
 
+static bool has_victims(struct kcache *cache, enum kcache_victims victims)
+{
+	return victims == KCACHE_VICTIMS_ALL ||
+	       (victims == KCACHE_VICTIMS_TIMED && kcache_next_deadline(cache) != KCACHE_NEVER);
+}
+
 /* Whether the policy leaves any key open to eviction. */
 bool kcache_can_evict(struct kcache *cache)
 {
-	enum kcache_victims victims = kcache_victims(cache);
-
-	return victims == KCACHE_VICTIMS_ALL ||
-	       (victims == KCACHE_VICTIMS_TIMED && kcache_next_deadline(cache) != KCACHE_NEVER);
+	return has_victims(cache, kcache_victims(cache));
 }
 
 /* Under kcache_srcu. Changing the policy waits for that, so no victim is an older policy's. */
@@ -360,7 +347,7 @@ static __always_inline void hunt_begin(struct hunt *hunt, struct kcache_room *ro
 	hunt->pool = raw_cpu_ptr(&cache->cpu->pool);
 	hunt->model = hunt->policy->ranking == KCACHE_BY_DENSITY ? kcache_model(cache) : NULL;
 	hunt->clock = kcache_clock(cache);
-	hunt->samples = kcache_setting(cache, KCACHE_MAXMEMORY_SAMPLES);
+	hunt->samples = DIV_ROUND_UP(kcache_setting(cache, KCACHE_MAXMEMORY_SAMPLES), 2);
 	/* Not kcache_victims(), which might see another policy. */
 	hunt->victims = kcache_is(cache, KCACHE_REPLICA) ? KCACHE_VICTIMS_NONE :
 							   hunt->policy->victims;
@@ -376,8 +363,7 @@ bool kcache_evict(struct kcache_room *room)
 	struct hunt hunt;
 
 	hunt_begin(&hunt, room);
-	if (hunt.victims == KCACHE_VICTIMS_ALL ||
-	    (hunt.timed && kcache_next_deadline(hunt.cache) != KCACHE_NEVER)) {
+	if (has_victims(hunt.cache, hunt.victims)) {
 		if (hunt.policy->ranking == KCACHE_BY_DENSITY)
 			kcache_adaptive_learn(hunt.cache, hunt.model, hunt.clock);
 		for (tries = 0; !evicted && tries < TRIES; tries++) {
@@ -415,28 +401,25 @@ static __always_inline bool evict_nested(struct hunt *hunt, struct kcache_place 
 void kcache_evict_beside(struct kcache_room *room, struct kcache_place *held)
 {
 	struct kcache_place place __uninitialized;
-	struct kcache_candidate candidate;
+	struct kcache_candidate candidate __uninitialized;
+	struct hunt hunt __uninitialized;
 	struct sighting best;
-	struct hunt hunt;
 	bool at_hand;
-	int wanted;
 
 	hunt_begin(&hunt, room);
-	wanted = samples_wanted(&hunt);
 	if (hunt.victims == KCACHE_VICTIMS_NONE ||
-	    kcache_place_population(held, hunt.timed) < wanted)
+	    kcache_place_population(held, hunt.timed) < hunt.samples)
 		return;
 	if (hunt.policy->ranking == KCACHE_BY_DENSITY &&
 	    kcache_adaptive_is_due(hunt.cache, hunt.model))
 		return;
 
 	pool_lock(&hunt);
-	sample_buckets(&hunt, held, reciprocal_scale(kcache_random(hunt.cache), KCACHE_BUCKETS),
-		       wanted, &best);
+	best = sample_segment(&hunt, held, hunt.samples);
 	at_hand = best.score <= kcache_mark_score(hunt.pool->best);
 	if (!at_hand) {
 		kcache_pool_pop(hunt.pool, &candidate);
-		offer(&hunt, held, &best);
+		offer(hunt.pool, held, best);
 	}
 	spin_unlock(&hunt.pool->lock);
 
@@ -445,9 +428,7 @@ void kcache_evict_beside(struct kcache_room *room, struct kcache_place *held)
 		while (!evict_nested(&hunt, &place, held->seg, &candidate) &&
 		       take_best(&hunt, &candidate))
 			;
-	} else if (best.entry != held->entry) {
-		place.entry = best.entry;
-		place.slot = best.slot;
+	} else if (kcache_place_move(&place, best.slot) != held->entry) {
 		remove_victim(&hunt, &place);
 	}
 	held->garbage = place.garbage;

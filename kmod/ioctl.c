@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The ioctls. What they bring from user space is checked here, or for operations in op.c. */
+/* The ioctls. What they bring from user space is checked here, or for operations in rules.h. */
 
 #include <linux/capability.h>
 #include <linux/cred.h>

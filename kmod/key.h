@@ -84,11 +84,14 @@ static __always_inline bool kcache_key_is(const struct kcache_key *key, const u8
 
 	if (unlikely(at < sizeof(u64)))
 		return !memcmp(key->bytes, bytes, at);
-	/* From the end, where keys tend to differ. The last two words may overlap. */
-	for (at -= sizeof(u64); (ssize_t)at > 0; at -= sizeof(u64))
-		if (get_unaligned((u64 *)(key->bytes + at)) != get_unaligned((u64 *)(bytes + at)))
+	if (get_unaligned((u64 *)key->bytes) != get_unaligned((u64 *)bytes))
+		return false;
+	/* The rest from the end, where keys tend to differ. It may overlap the first word. */
+	for (; at > sizeof(u64); at -= sizeof(u64))
+		if (get_unaligned((u64 *)(key->bytes + at) - 1) !=
+		    get_unaligned((u64 *)(bytes + at) - 1))
 			return false;
-	return get_unaligned((u64 *)key->bytes) == get_unaligned((u64 *)bytes);
+	return true;
 }
 
 #endif /* _KCACHE_KEY_H */

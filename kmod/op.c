@@ -1,136 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Operations, alone and in batches: fetching, checking, dispatching and replying. */
+/* Running operations, alone and in batches. */
 
 #include <linux/nospec.h>
 #include <linux/prefetch.h>
 #include <linux/sched/signal.h>
 
+#include "intake.h"
 #include "op.h"
 #include "pack.h"
 #include "read.h"
 #include "replica.h"
+#include "rules.h"
 
 #define CHUNK_OPS	((u32)(KCACHE_BUFFER_MAX / sizeof(struct kcache_op)))
 /* A smaller table stays in the CPU's caches. */
 #define PREFETCH_ABOVE	SZ_2M
-
-/* The fields that an opcode uses, and what it does with the cache. */
-enum {
-	KEY	= BIT(0),
-	VALUE	= BIT(1),
-	BUF	= BIT(2),
-	TTL	= BIT(3),
-	TOKEN	= BIT(4),
-	READS	= BIT(5),
-	WRITES	= BIT(6),
-};
-
-/**
- * struct rule - What an opcode takes
- * @run: Carries it out.
- * @uses: See above.
- * @nr_args: How many words of @args it uses when no flag adds any.
- * @flags: The flags that it allows.
- */
-struct rule {
-	int (*run)(struct kcache_request *req);
-	u16 uses;
-	u16 nr_args;
-	u32 flags;
-};
-
-#define F(name)		KCACHE_F_##name
-#define TIMING		(F(ABSTIME) | F(JITTER))
-
-static const struct rule rules[KCACHE_OP_LAST + 1] = {
-	[KCACHE_OP_GET] = { kcache_read, KEY | BUF | READS, 0,
-			    F(PEEK) | F(RANGE) | F(STAMP) | F(ABSTIME) | F(PACKED) },
-	[KCACHE_OP_STAT] = { kcache_read, KEY | READS, 0, F(PEEK) | F(ABSTIME) },
-	[KCACHE_OP_SET] = { kcache_set, KEY | VALUE | TTL | WRITES, 0,
-			    F(NX) | F(XX) | F(IF_VERSION) | F(LEASE) | F(KEEP_TTL) | TIMING |
-				    F(GET) },
-	[KCACHE_OP_DEL] = { kcache_del, KEY | WRITES, 0, F(IF_VERSION) | F(GET) | F(ASYNC) },
-	[KCACHE_OP_EXPIRE] = { kcache_expire, KEY | TTL | WRITES, 0,
-			       F(NX) | F(XX) | F(GT) | F(LT) | TIMING | F(GET) },
-	[KCACHE_OP_PERSIST] = { kcache_persist, KEY | WRITES, 0, F(GET) },
-	[KCACHE_OP_INCR] = { kcache_incr, KEY | TTL | READS | WRITES, 1,
-			     F(XX) | F(BOUNDS) | TIMING },
-	[KCACHE_OP_APPEND] = { kcache_append, KEY | VALUE | TTL | WRITES, 0, F(XX) | TIMING },
-	[KCACHE_OP_RENAME] = { kcache_rename, KEY | VALUE | WRITES, 0, F(NX) },
-	[KCACHE_OP_SCAN] = { kcache_scan, KEY | BUF | READS, 2 },
-	[KCACHE_OP_DEL_PREFIX] = { kcache_del_prefix, KEY | WRITES },
-	[KCACHE_OP_RANDOM] = { kcache_random_key, BUF | READS },
-	[KCACHE_OP_FLUSH] = { kcache_flush_op, WRITES, 0, F(ALL) | F(ASYNC) },
-	[KCACHE_OP_LEASE] = { kcache_lease, KEY | BUF | READS | WRITES, 3 },
-	[KCACHE_OP_RELEASE] = { kcache_release, KEY | TOKEN | WRITES },
-};
-
-static __always_inline bool has_stray_field(const struct kcache_op *op, const struct rule *rule,
-					    u32 flags)
-{
-	unsigned int nr_args = flags & F(BOUNDS) ? 3 : flags & F(RANGE) ? 1 : rule->nr_args;
-	u64 stray = op->pad | op->pad2;
-
-	if (!(rule->uses & KEY))
-		stray |= op->key_len;
-	if (!(rule->uses & VALUE))
-		stray |= op->value | op->value_len;
-	if (!(rule->uses & BUF) && !(flags & F(GET)))
-		stray |= op->buf | op->buf_len;
-	if (!(rule->uses & TTL))
-		stray |= op->ttl_ms;
-	if (!(rule->uses & TOKEN) && !(flags & (F(IF_VERSION) | F(LEASE))))
-		stray |= op->version;
-	if (!(flags & F(JITTER)))
-		stray |= op->jitter;
-	return stray | (nr_args < 1 ? op->args[0] : 0) | (nr_args < 2 ? op->args[1] : 0) |
-	       (nr_args < 3 ? op->args[2] : 0);
-}
-
-static __always_inline bool flags_make_sense(const struct kcache_op *op, const struct rule *rule,
-					     u32 flags)
-{
-	return !(flags & ~rule->flags) && !(flags & F(JITTER) && op->jitter > 100) &&
-	       !(flags & F(NX) && flags & (F(XX) | F(GT) | F(LT))) &&
-	       !(flags & F(GT) && flags & F(LT)) && !(flags & F(IF_VERSION) && flags & F(LEASE)) &&
-	       !(flags & F(STAMP) && flags & (F(ABSTIME) | F(PACKED))) &&
-	       !(flags & F(BOUNDS) && op->incr.min > op->incr.max);
-}
-
-static __always_inline int check_ttl(const struct kcache_op *op, u8 opcode, u32 flags)
-{
-	if (op->ttl_ms == KCACHE_NO_TTL)
-		return opcode == KCACHE_OP_EXPIRE ? -ETIME : 0;
-	if (op->ttl_ms <= 0)
-		return opcode == KCACHE_OP_EXPIRE ? 0 : -ETIME;
-	if (op->ttl_ms - (flags & F(ABSTIME) ? ktime_to_ms(ktime_get_real()) : 0) > KCACHE_TTL_MAX)
-		return -ERANGE;
-	return 0;
-}
-
-static __always_inline int check(const struct kcache_op *op, u8 opcode, u32 flags)
-{
-	const struct rule *rule = &rules[opcode];
-
-	if (unlikely((flags && !flags_make_sense(op, rule, flags)) ||
-		     has_stray_field(op, rule, flags)))
-		return -EINVAL;
-	if (unlikely(op->db >= KCACHE_DATABASES))
-		return -ECHRNG;
-	if (unlikely(op->key_len > KCACHE_KEY_MAX ||
-		     (opcode == KCACHE_OP_RENAME && op->value_len > KCACHE_KEY_MAX)))
-		return -ENAMETOOLONG;
-	if (unlikely(rule->uses & VALUE && op->value_len > KCACHE_VALUE_MAX))
-		return -EMSGSIZE;
-	if (opcode == KCACHE_OP_SCAN && !op->scan.count)
-		return -EINVAL;
-	if (opcode == KCACHE_OP_LEASE && !op->lease.hold_ms)
-		return -ETIME;
-	if (opcode == KCACHE_OP_LEASE &&
-	    max3(op->lease.hold_ms, op->lease.wait_ms, op->lease.refresh_ms) > KCACHE_TTL_MAX)
-		return -ERANGE;
-	return rule->uses & TTL ? check_ttl(op, opcode, flags) : 0;
-}
 
 /* Check the operation and set up its key. @hash is that of the key, if the key is inline. */
 static __always_inline int admit(struct kcache_request *req, struct kcache_op *op, u64 hash,
@@ -263,6 +147,7 @@ static __always_inline void request_init(struct kcache_request *req, struct kcac
 {
 	req->cache = client->cache;
 	req->client = client;
+	req->value = NULL;
 	req->now = 0;
 	req->key_buffer.big = NULL;
 	req->in_buffer.big = NULL;
@@ -331,18 +216,47 @@ static void prefetch_buckets(struct kcache *cache, const struct kcache_op *ops, 
 	srcu_read_unlock(&kcache_srcu, idx);
 }
 
-/* Returns false after a fault that no reply can report. */
-static __always_inline bool run_in_batch(struct kcache_request *req, struct kcache_op *op, u64 hash,
-					 struct kcache_pack *pack)
+/* Run the sets whose values have been brought in. Returns how many ran, or -EFAULT. */
+static noinline int run_sets(struct kcache_request *req, struct kcache_op *ops,
+			     void __user *user_op, const struct kcache_intake *intake)
 {
-	begin(req, op);
-	if (op->opcode == KCACHE_OP_GET && op->flags & F(PACKED))
-		return run_packed_get(req, op, hash, pack);
-	/* This operation may read what an earlier get has returned. */
-	if (!kcache_pack_flush(pack))
-		return false;
-	op->reply.result = run(req, op, hash);
-	return true;
+	struct kcache_op *op = ops;
+
+	do {
+		u64 hash = hash_of(op);
+
+		begin(req, op);
+		req->value = kcache_intake_value(intake, op);
+		op->reply.result = op->flags ? run_any(req, op, hash) : run_plain_set(req, op, hash);
+		if (!put_reply(user_op, &op->reply))
+			return -EFAULT;
+		user_op += intake->batch->op_size;
+	} while (++op != intake->end && !signal_pending(current));
+	req->value = NULL;
+	return op - ops;
+}
+
+/* Run @op, and perhaps some after it. Returns how many, or -EFAULT if no reply can report that. */
+static __always_inline int run_next(struct kcache_request *req, struct kcache_op *op,
+				    void __user *user_op, struct kcache_pack *pack,
+				    struct kcache_intake *intake)
+{
+	u64 hash = hash_of(op);
+
+	if (op->opcode == KCACHE_OP_GET && op->flags & F(PACKED)) {
+		begin(req, op);
+		if (!run_packed_get(req, op, hash, pack))
+			return -EFAULT;
+	} else {
+		/* This operation may read what an earlier get has returned. */
+		if (!kcache_pack_flush(pack))
+			return -EFAULT;
+		if (op->opcode == KCACHE_OP_SET && kcache_intake_fill(intake, op))
+			return run_sets(req, op, user_op, intake);
+		begin(req, op);
+		op->reply.result = run(req, op, hash);
+	}
+	return put_reply(user_op, &op->reply) ? 1 : -EFAULT;
 }
 
 /* @batch has been checked. */
@@ -350,7 +264,8 @@ long kcache_run_batch(struct kcache_client *client, const struct kcache_batch *b
 {
 	void __user *user_op = u64_to_user_ptr(batch->ops);
 	struct kcache_request req __uninitialized;
-	struct kcache_op *ops = kcache_scratch_alloc();
+	struct kcache_op *ops = kcache_scratch_alloc(), *op;
+	struct kcache_intake intake = { .batch = batch };
 	struct kcache_pack pack = {};
 	long done = 0;
 
@@ -360,7 +275,7 @@ long kcache_run_batch(struct kcache_client *client, const struct kcache_batch *b
 
 	while (done < batch->count) {
 		int count = fetch(ops, user_op, min_t(u32, batch->count - done, CHUNK_OPS),
-				  batch->op_size), i;
+				  batch->op_size), ran, i;
 
 		if (count < 0) {
 			done = done ?: count;
@@ -369,13 +284,15 @@ long kcache_run_batch(struct kcache_client *client, const struct kcache_batch *b
 		for (i = 0; i < count; i++)
 			hash_of(&ops[i]) = hash_if_inline(req.cache, &ops[i]);
 		prefetch_buckets(req.cache, ops, count);
-		for (i = 0; i < count; i++, user_op += batch->op_size) {
-			if (!run_in_batch(&req, &ops[i], hash_of(&ops[i]), &pack) ||
-			    !put_reply(user_op, &ops[i].reply)) {
-				done = -EFAULT;
+		intake.last = ops + count;
+		for (op = ops; op != ops + count; op += ran) {
+			ran = run_next(&req, op, user_op, &pack, &intake);
+			if (ran < 0) {
+				done = ran;
 				goto out;
 			}
-			done++;
+			done += ran;
+			user_op += ran * batch->op_size;
 			if (signal_pending(current))
 				goto out;
 		}
@@ -384,8 +301,8 @@ long kcache_run_batch(struct kcache_client *client, const struct kcache_batch *b
 out:
 	if (!kcache_pack_flush(&pack))
 		done = -EFAULT;
-	if (pack.staged)
-		kcache_scratch_free(pack.staged);
+	kcache_scratch_free(pack.staged);
+	kcache_scratch_free(intake.bytes);
 	request_exit(&req);
 	kcache_scratch_free(ops);
 	this_cpu_add(client->cache->cpu->counters[KCACHE_COMMANDS], max(done, 0L));

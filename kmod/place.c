@@ -38,37 +38,6 @@ void kcache_place_announce(struct kcache_place *place, const struct kcache_key *
 	kcache_feed_emit(place->cache, place->table, key, cause);
 }
 
-/**
- * kcache_place_detach - Take the entry at hand out of the table
- * @place: The place.
- * @key: Its key, or NULL if the caller has not hashed it. Often nobody has to.
- * @cause: Why.
- *
- * Return: The entry. Its slot and its blob are the caller's.
- */
-struct kcache_entry *kcache_place_detach(struct kcache_place *place, const struct kcache_key *key,
-					 enum kcache_cause cause)
-{
-	bool observed = atomic_read(&place->cache->observers);
-	struct kcache_entry *entry = place->entry;
-	struct kcache_segment *seg = place->seg;
-	struct kcache_key own;
-
-	if (!key && (observed || kcache_slot_is_displaced(seg, place->slot))) {
-		own = kcache_place_key(place);
-		key = &own;
-	}
-	kcache_segment_remove(seg, place->slot, key ? key->hash : 0);
-	kcache_expires_update(place->cache, &place->table->expires, seg, place->slot, KCACHE_NEVER);
-	kcache_table_count(place->table, -1, kcache_entry_footprint(entry),
-			   kcache_entry_deadline(entry) != KCACHE_NEVER);
-	if (observed)
-		kcache_place_announce(place, key, cause);
-	place->thinned |= kcache_segment_may_merge(seg);
-	place->entry = NULL;
-	return entry;
-}
-
 /* Detach the entry at hand and free it; if @lazy, a large value in the background. */
 void kcache_place_remove(struct kcache_place *place, const struct kcache_key *key,
 			 enum kcache_cause cause, bool lazy)

@@ -34,7 +34,13 @@ static __always_inline void kcache_place_enter(struct kcache_place *place, struc
 					       unsigned int db)
 	__acquires(&kcache_srcu)
 {
-	*place = (struct kcache_place){ .cache = cache, .db = db };
+	/* One by one: a whole structure is cleared by a string instruction, slow to start. */
+	place->cache = cache;
+	place->db = db;
+	place->seg = NULL;
+	place->entry = NULL;
+	place->garbage = NULL;
+	place->thinned = false;
 	place->srcu_idx = srcu_read_lock(&kcache_srcu);
 	place->table = kcache_table(cache, db);
 }
@@ -83,9 +89,8 @@ static __always_inline struct kcache_entry *kcache_place_find(struct kcache_plac
 {
 	u32 shape;
 
-	place->entry = NULL;
-	if (likely(place->seg))
-		place->entry = kcache_segment_find(place->seg, key, NULL, &place->slot, &shape);
+	place->entry = likely(place->seg) ?
+		       kcache_segment_find(place->seg, key, NULL, &place->slot, &shape) : NULL;
 	return place->entry;
 }
 
@@ -136,11 +141,41 @@ void kcache_place_seize_random(struct kcache_place *place, bool timed)
 	__acquires(&place->seg->lock);
 void kcache_place_announce(struct kcache_place *place, const struct kcache_key *key,
 			   enum kcache_cause cause);
-struct kcache_entry *kcache_place_detach(struct kcache_place *place, const struct kcache_key *key,
-					 enum kcache_cause cause);
 void kcache_place_remove(struct kcache_place *place, const struct kcache_key *key,
 			 enum kcache_cause cause, bool lazy);
 void kcache_place_expire(struct kcache_place *place, const struct kcache_key *key, u64 now);
+
+/**
+ * kcache_place_detach - Take the entry at hand out of the table
+ * @place: The place.
+ * @key: Its key, or NULL if the caller has not hashed it. Often nobody has to.
+ * @cause: Why.
+ *
+ * Return: The entry. Its slot and its blob are the caller's.
+ */
+static __always_inline struct kcache_entry *
+kcache_place_detach(struct kcache_place *place, const struct kcache_key *key,
+		    enum kcache_cause cause)
+{
+	bool observed = atomic_read(&place->cache->observers);
+	struct kcache_entry *entry = place->entry;
+	struct kcache_segment *seg = place->seg;
+	struct kcache_key own __uninitialized;
+
+	if (!key && (observed || kcache_slot_is_displaced(seg, place->slot))) {
+		own = kcache_place_key(place);
+		key = &own;
+	}
+	kcache_segment_remove(seg, place->slot, key ? key->hash : 0);
+	kcache_expires_update(place->cache, &place->table->expires, seg, place->slot, KCACHE_NEVER);
+	kcache_table_count(place->table, -1, kcache_entry_footprint(entry),
+			   kcache_entry_deadline(entry) != KCACHE_NEVER);
+	if (observed)
+		kcache_place_announce(place, key, cause);
+	place->thinned |= kcache_segment_may_merge(seg);
+	place->entry = NULL;
+	return entry;
+}
 
 /* Let go of the blob of @entry, if it has one. */
 static inline void kcache_place_drop_blob(struct kcache_place *place, struct kcache_entry *entry,

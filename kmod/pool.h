@@ -15,7 +15,7 @@ struct kcache_candidate {
 	u64 version;
 	u32 position;
 	u32 rank;
-	u32 footprint;
+	u32 size;
 	u16 slot;
 	u16 db;
 };

@@ -53,7 +53,7 @@ static long excess(struct kcache *cache, size_t target)
 bool kcache_reclaim_to(struct kcache *cache, size_t target, bool may_evict,
 		       enum kcache_stat_id cause, unsigned int steps)
 {
-	struct kcache_room room = KCACHE_ROOM(cache);
+	struct kcache_room room = kcache_room(cache);
 	unsigned int step;
 	long slack = 0;
 

@@ -30,6 +30,7 @@ enum kcache_lack {
  * @client: Who asks.
  * @op: A copy of the operation. Its reply starts as that for a missing key.
  * @key: Its key.
+ * @value: The small value of a set, if its batch has brought that in; else NULL.
  * @now: The time, or 0 if it has not been read. See kcache_request_now().
  * @now_jiffies: When it was.
  * @room: For a write that needs memory.
@@ -47,6 +48,7 @@ struct kcache_request {
 	struct kcache_client *client;
 	struct kcache_op *op;
 	struct kcache_key key;
+	const u8 *value;
 	u64 now;
 	unsigned long now_jiffies;
 	struct kcache_room room;

@@ -33,14 +33,28 @@ struct kcache_room {
 	bool gentle;
 };
 
-#define KCACHE_ROOM(_cache)								\
-	((struct kcache_room){ .cache = (_cache), .class = KCACHE_NO_CLASS,		\
-			       .cause = KCACHE_EVICTED_WRITE })
+static __always_inline struct kcache_room kcache_room(struct kcache *cache)
+{
+	struct kcache_room room __uninitialized;
+
+	/* One by one, as in kcache_place_enter(). */
+	room.cache = cache;
+	room.keep = 0;
+	room.keep_too = 0;
+	room.kept = 0;
+	room.booked = 0;
+	room.slot = NULL;
+	room.class = KCACHE_NO_CLASS;
+	room.cause = KCACHE_EVICTED_WRITE;
+	room.urgent = false;
+	room.gentle = false;
+	return room;
+}
 
 /* For what a client needs besides keys. A read-only one changes none, not even by eviction. */
 static inline struct kcache_room kcache_room_for(const struct kcache_client *client)
 {
-	struct kcache_room room = KCACHE_ROOM(client->cache);
+	struct kcache_room room = kcache_room(client->cache);
 
 	room.gentle = !client->writable;
 	return room;

@@ -14,6 +14,7 @@ void kcache_segment_init(struct kcache_segment *seg)
 	unsigned int b;
 
 	BUILD_BUG_ON(sizeof(struct kcache_bucket) != 64);
+	BUILD_BUG_ON(kcache_hash_step(U64_MAX) >= KCACHE_BUCKETS);
 	BUILD_BUG_ON(BIT_ULL(48) * KCACHE_SLOT_ALIGN != BIT_ULL(KCACHE_PHYS_BITS));
 
 	spin_lock_init(&seg->lock);
@@ -52,29 +53,28 @@ static void count_overflow(struct kcache_bucket *bucket, u64 hash, int change)
 unsigned int kcache_segment_insert(struct kcache_segment *seg, u64 hash,
 				   struct kcache_entry *entry)
 {
-	unsigned int home = kcache_hash_bucket(hash), b = home, i;
-	struct kcache_bucket *bucket;
+	struct kcache_bucket *home = &seg->buckets[kcache_hash_bucket(hash)], *bucket = home;
+	unsigned int i;
 	u64 empty;
 
 	kcache_segment_change(seg);
-	while (!(empty = kcache_bucket_match(&seg->buckets[b], 0))) {
-		count_overflow(&seg->buckets[b], hash, 1);
-		b = kcache_next_bucket(b, hash);
+	while (!(empty = kcache_bucket_match(bucket, 0))) {
+		count_overflow(bucket, hash, 1);
+		bucket = kcache_next_bucket(seg, bucket, kcache_hash_step(hash));
 	}
-	bucket = &seg->buckets[b];
 	i = __ffs64(empty) / BITS_PER_BYTE;
 	set_handle(bucket, i, entry);
 	WRITE_ONCE(bucket->tags[i], kcache_hash_tag(hash));
-	bucket->displaced |= (b != home) << i;
+	if (bucket != home)
+		bucket->displaced |= BIT(i);
 	WRITE_ONCE(seg->count, seg->count + 1);
-	return b * KCACHE_BUCKET_SLOTS + i;
+	return kcache_bucket_slot(seg, bucket, i);
 }
 
 /* @hash, that of the entry's key, matters only if the slot is displaced. */
 void kcache_segment_remove(struct kcache_segment *seg, unsigned int slot, u64 hash)
 {
-	struct kcache_bucket *bucket = kcache_slot_bucket(seg, slot);
-	unsigned int b;
+	struct kcache_bucket *bucket = kcache_slot_bucket(seg, slot), *passed;
 
 	kcache_segment_change(seg);
 	WRITE_ONCE(bucket->tags[slot % KCACHE_BUCKET_SLOTS], 0);
@@ -82,7 +82,7 @@ void kcache_segment_remove(struct kcache_segment *seg, unsigned int slot, u64 ha
 	if (!kcache_slot_is_displaced(seg, slot))
 		return;
 	bucket->displaced &= ~BIT(slot % KCACHE_BUCKET_SLOTS);
-	for (b = kcache_hash_bucket(hash); &seg->buckets[b] != bucket;
-	     b = kcache_next_bucket(b, hash))
-		count_overflow(&seg->buckets[b], hash, -1);
+	for (passed = &seg->buckets[kcache_hash_bucket(hash)]; passed != bucket;
+	     passed = kcache_next_bucket(seg, passed, kcache_hash_step(hash)))
+		count_overflow(passed, hash, -1);
 }

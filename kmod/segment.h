@@ -52,6 +52,7 @@ struct kcache_bucket {
  * @nr_timed: Those with a deadline.
  * @earliest: Its key in the expires index; %KCACHE_NEVER if it is not there.
  * @changing: @seq is odd.
+ * @hand: The slot that eviction looked at last.
  * @expires: In the expires index.
  * @retired: On the list of segments that were merged away.
  * @retired_node: A node of the directory that went with it.
@@ -67,6 +68,7 @@ struct kcache_segment {
 	u16 nr_timed;
 	u64 earliest;
 	bool changing;
+	u16 hand;
 	union {
 		struct rb_node expires;
 		struct {
@@ -98,11 +100,20 @@ static inline u8 kcache_hash_tag(u64 hash)
 	return max_t(u8, hash, 2);
 }
 
-/* Keys of one bucket overflow in different directions, so that full buckets form no runs. */
-static inline unsigned int kcache_next_bucket(unsigned int bucket, u64 hash)
+/*
+ * Keys of one bucket overflow by different steps, so that full buckets form no
+ * runs; and by long ones, as those that eviction's hand is nearing are all full.
+ */
+static inline unsigned int kcache_hash_step(u64 hash)
 {
-	bucket += 1 << (hash >> BITS_PER_BYTE & 3);
-	return bucket < KCACHE_BUCKETS ? bucket : bucket - KCACHE_BUCKETS;
+	return 4 << (hash >> BITS_PER_BYTE & 3);
+}
+
+static inline struct kcache_bucket *kcache_next_bucket(struct kcache_segment *seg,
+						       struct kcache_bucket *bucket, size_t step)
+{
+	bucket += step;
+	return bucket < seg->buckets + KCACHE_BUCKETS ? bucket : bucket - KCACHE_BUCKETS;
 }
 
 static inline u8 kcache_overflow_mask(u64 hash)
@@ -123,16 +134,24 @@ static __always_inline u64 kcache_bucket_slots(const struct kcache_bucket *bucke
 {
 	u64 bytes = le64_to_cpu(bucket->tag_word);
 
+	if (timed && !bucket->timed)
+		return 0;
 	if (timed)	/* bit N to byte N */
 		bytes = REPEAT_BYTE(bucket->timed) & 0x8040201008040201ULL;
 	return (((bytes & REPEAT_BYTE(0x7f)) + REPEAT_BYTE(0x7f)) | bytes) & REPEAT_BYTE(0x80);
 }
 
+/* The bytes of that for @slot and the rest of its bucket. */
+static inline u64 kcache_slots_from(unsigned int slot)
+{
+	return U64_MAX << slot % KCACHE_BUCKET_SLOTS * BITS_PER_BYTE;
+}
+
 static inline struct kcache_entry *kcache_bucket_entry(const struct kcache_bucket *bucket,
-						       unsigned int i)
+						       size_t i)
 {
 	/* One load, which starts two bytes early. */
-	const void *word = (void *)bucket->handles + (size_t)i * KCACHE_HANDLE_BYTES - sizeof(u16);
+	const void *word = (void *)bucket->handles + i * KCACHE_HANDLE_BYTES - sizeof(u16);
 	u64 handle = data_race(get_unaligned_le64(word)) >> 16;	/* readers check it */
 
 	return phys_to_virt(handle * KCACHE_SLOT_ALIGN);
@@ -144,14 +163,25 @@ static inline struct kcache_bucket *kcache_slot_bucket(struct kcache_segment *se
 	return &seg->buckets[slot / KCACHE_BUCKET_SLOTS];
 }
 
+static inline unsigned int kcache_bucket_slot(const struct kcache_segment *seg,
+					      const struct kcache_bucket *bucket, unsigned int i)
+{
+	return (bucket - seg->buckets) * KCACHE_BUCKET_SLOTS + i;
+}
+
+/* @slot is not empty. */
+static inline struct kcache_entry *kcache_slot_entry(struct kcache_segment *seg, unsigned int slot)
+{
+	return kcache_bucket_entry(kcache_slot_bucket(seg, slot), slot % KCACHE_BUCKET_SLOTS);
+}
+
 /* The entry in @slot, or NULL. */
 static inline struct kcache_entry *kcache_segment_entry(struct kcache_segment *seg,
 							unsigned int slot)
 {
-	struct kcache_bucket *bucket = kcache_slot_bucket(seg, slot);
-	unsigned int i = slot % KCACHE_BUCKET_SLOTS;
-
-	return bucket->tags[i] ? kcache_bucket_entry(bucket, i) : NULL;
+	if (!kcache_slot_bucket(seg, slot)->tags[slot % KCACHE_BUCKET_SLOTS])
+		return NULL;
+	return kcache_slot_entry(seg, slot);
 }
 
 static inline bool kcache_segment_covers(const struct kcache_segment *seg, u32 position)
@@ -190,6 +220,33 @@ static inline void kcache_segment_unlock(struct kcache_segment *seg)
 	spin_unlock(&seg->lock);
 }
 
+static __always_inline struct kcache_entry *
+kcache_bucket_find(struct kcache_segment *seg, const struct kcache_bucket *bucket,
+		   const struct kcache_key *key, const unsigned int *seq, unsigned int *slot,
+		   u32 *shape)
+{
+	u64 match = kcache_bucket_match(bucket, kcache_hash_tag(key->hash));
+
+	for (; match; match &= match - 1) {
+		size_t i = __ffs64(match) / BITS_PER_BYTE;
+		struct kcache_entry *entry = kcache_bucket_entry(bucket, i);
+
+		/* The address may be made of parts of two. */
+		if (seq && read_seqcount_retry(&seg->seq, *seq))
+			return NULL;
+		if (seq)
+			kcache_debug_yield();
+		*shape = READ_ONCE(entry->shape);
+		if (likely(kcache_shape_key_len(*shape) == key->len &&
+			   /* Without the lock the slot may have changed hands. */
+			   data_race(kcache_key_is(key, entry->data)))) {
+			*slot = kcache_bucket_slot(seg, bucket, i);
+			return entry;
+		}
+	}
+	return NULL;
+}
+
 /**
  * kcache_segment_find - Look a key up
  * @seg: The segment that covers it.
@@ -205,56 +262,40 @@ static __always_inline struct kcache_entry *
 kcache_segment_find(struct kcache_segment *seg, const struct kcache_key *key,
 		    const unsigned int *seq, unsigned int *slot, u32 *shape)
 {
-	unsigned int home = kcache_hash_bucket(key->hash), b = home;
+	struct kcache_bucket *home = &seg->buckets[kcache_hash_bucket(key->hash)], *bucket = home;
+	struct kcache_entry *entry = kcache_bucket_find(seg, home, key, seq, slot, shape);
+	size_t step;
+	u8 mask;
 
-	do {
-		const struct kcache_bucket *bucket = &seg->buckets[b];
-		u64 match = kcache_bucket_match(bucket, kcache_hash_tag(key->hash));
-
-		for (; match; match &= match - 1) {
-			unsigned int i = __ffs64(match) / BITS_PER_BYTE;
-			struct kcache_entry *entry = kcache_bucket_entry(bucket, i);
-
-			/* The address may be made of parts of two. */
-			if (seq && read_seqcount_retry(&seg->seq, *seq))
-				return NULL;
-			if (seq)
-				kcache_debug_yield();
-			*shape = READ_ONCE(entry->shape);
-			if (likely(kcache_shape_key_len(*shape) == key->len &&
-				   /* Without the lock the slot may have changed hands. */
-				   data_race(kcache_key_is(key, entry->data)))) {
-				*slot = b * KCACHE_BUCKET_SLOTS + i;
-				return entry;
-			}
-		}
-		if (!(READ_ONCE(bucket->overflow) & kcache_overflow_mask(key->hash)))
+	if (likely(entry))
+		return entry;
+	mask = kcache_overflow_mask(key->hash);
+	step = kcache_hash_step(key->hash);
+	while (!entry && READ_ONCE(bucket->overflow) & mask) {
+		bucket = kcache_next_bucket(seg, bucket, step);
+		if (bucket == home)
 			break;
-		b = kcache_next_bucket(b, key->hash);
-	} while (b != home);
-	return NULL;
+		entry = kcache_bucket_find(seg, bucket, key, seq, slot, shape);
+	}
+	return entry;
 }
 
 /* The first slot from @slot on that has an entry, or one with a deadline; else KCACHE_SLOTS. */
 static __always_inline unsigned int kcache_segment_next(struct kcache_segment *seg,
 							unsigned int slot, bool timed)
 {
-	while (slot < KCACHE_SLOTS) {
-		struct kcache_bucket *bucket = kcache_slot_bucket(seg, slot);
-		unsigned int i = slot % KCACHE_BUCKET_SLOTS;
+	struct kcache_bucket *bucket = kcache_slot_bucket(seg, slot);
+	u64 slots;
 
-		if (timed) {
-			if (bucket->timed >> i)
-				return slot + __ffs(bucket->timed >> i);
-		} else {
-			u64 tags = le64_to_cpu(bucket->tag_word) >> i * BITS_PER_BYTE;
-
-			if (tags)
-				return slot + __ffs64(tags) / BITS_PER_BYTE;
-		}
-		slot += KCACHE_BUCKET_SLOTS - i;
+	if (slot >= KCACHE_SLOTS)
+		return KCACHE_SLOTS;
+	slots = kcache_bucket_slots(bucket, timed) & kcache_slots_from(slot);
+	while (!slots) {
+		if (++bucket == seg->buckets + KCACHE_BUCKETS)
+			return KCACHE_SLOTS;
+		slots = kcache_bucket_slots(bucket, timed);
 	}
-	return KCACHE_SLOTS;
+	return kcache_bucket_slot(seg, bucket, __ffs64(slots) / BITS_PER_BYTE);
 }
 
 #define kcache_for_each_slot(slot, seg)						\

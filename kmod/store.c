@@ -58,12 +58,12 @@ static __always_inline void fill(struct kcache_entry *entry, const struct kcache
 }
 
 static __always_inline void commit(struct kcache_place *place, const struct kcache_key *key,
-				   struct kcache_draft *draft, struct kcache_entry *entry)
+				   struct kcache_draft *draft, u32 shape, struct kcache_entry *entry)
 {
+	size_t footprint = kcache_classes[kcache_class_of(shape)].footprint;
 	struct kcache_entry *old = place->entry;
-	u32 shape = kcache_draft_shape(draft, key), rank;
 	struct kcache *cache = place->cache;
-	size_t footprint;
+	u32 rank;
 
 	kcache_segment_change(place->seg);
 	if (old) {
@@ -79,7 +79,6 @@ static __always_inline void commit(struct kcache_place *place, const struct kcac
 
 	fill(entry, key, draft, entry == old);
 	kcache_entry_set_header(entry, shape, kcache_new_version(cache), draft->deadline);
-	footprint = kcache_classes[kcache_class_of(shape)].footprint;
 	if (unlikely(shape & KCACHE_SHAPE_LARGE)) {
 		struct kcache_blob *blob =
 			draft->more ? kcache_blob_join(draft->blob, draft->more) : draft->blob;
@@ -108,7 +107,7 @@ static __always_inline void commit(struct kcache_place *place, const struct kcac
 void kcache_store_commit(struct kcache_place *place, const struct kcache_key *key,
 			 struct kcache_draft *draft, struct kcache_entry *slot)
 {
-	commit(place, key, draft, slot);
+	commit(place, key, draft, kcache_draft_shape(draft, key), slot);
 }
 
 /* Leave no key. Whoever is computing a missing one is out of date too. */
@@ -120,10 +119,10 @@ void kcache_store_nothing(struct kcache_request *req, struct kcache_place *place
 		kcache_lease_void(req->cache, &req->key);
 }
 
-/* kcache_store() for all but a small value that replaces one of its length. */
-int kcache_store_anew(struct kcache_request *req, struct kcache_place *place,
-		      struct kcache_draft *draft)
+static __always_inline int store_anew(struct kcache_request *req, struct kcache_place *place,
+				      struct kcache_draft *draft)
 {
+	u32 shape = kcache_draft_shape(draft, &req->key);
 	struct kcache_entry *slot;
 	int err;
 
@@ -134,11 +133,27 @@ int kcache_store_anew(struct kcache_request *req, struct kcache_place *place,
 	err = kcache_store_admit(req, place);
 	if (unlikely(err))
 		return err;
-	slot = kcache_store_slot(req, place, kcache_class_of(kcache_draft_shape(draft, &req->key)));
+	slot = kcache_store_slot(req, place, kcache_class_of(shape));
 	if (!slot)
 		return -EAGAIN;
-	commit(place, &req->key, draft, slot);
+	commit(place, &req->key, draft, shape, slot);
 	return 0;
+}
+
+/* kcache_store() for all but a small value that replaces one of its length. */
+int kcache_store_anew(struct kcache_request *req, struct kcache_place *place,
+		      struct kcache_draft *draft)
+{
+	return store_anew(req, place, draft);
+}
+
+/* The same for a small value, with constants that let much of it go. */
+int kcache_store_small(struct kcache_request *req, struct kcache_place *place, const u8 *value,
+		       u32 len, u64 deadline)
+{
+	struct kcache_draft draft = { .tail = value, .tail_len = len, .deadline = deadline };
+
+	return store_anew(req, place, &draft);
 }
 
 /* Supply what a write of @key has just found lacking. */

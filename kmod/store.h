@@ -32,6 +32,8 @@ void kcache_store_commit(struct kcache_place *place, const struct kcache_key *ke
 			 struct kcache_draft *draft, struct kcache_entry *slot);
 int kcache_store_anew(struct kcache_request *req, struct kcache_place *place,
 		      struct kcache_draft *draft);
+int kcache_store_small(struct kcache_request *req, struct kcache_place *place, const u8 *value,
+		       u32 len, u64 deadline);
 void kcache_store_nothing(struct kcache_request *req, struct kcache_place *place, bool lazy);
 int kcache_store_make_room(struct kcache_request *req, const struct kcache_key *key);
 
@@ -46,38 +48,48 @@ static __always_inline void kcache_store_renew(struct kcache_request *req,
 
 	kcache_entry_set_header(entry, entry->shape, kcache_new_version(cache), deadline);
 	WRITE_ONCE(entry->rank, kcache_rank_used(cache, READ_ONCE(entry->rank), false));
-	if (unlikely((old == KCACHE_NEVER) != (deadline == KCACHE_NEVER)))
-		kcache_table_count_timed(place->table, old == KCACHE_NEVER ? 1 : -1,
-					 kcache_entry_footprint(entry));
 	/* The index holds lower bounds, which a later deadline leaves true. */
-	if (deadline < old || (deadline != old && deadline == KCACHE_NEVER))
+	if (deadline != old && (deadline < old || deadline == KCACHE_NEVER)) {
+		if (old == KCACHE_NEVER || deadline == KCACHE_NEVER)
+			kcache_table_count_timed(place->table, old == KCACHE_NEVER ? 1 : -1,
+						 kcache_entry_footprint(entry));
 		kcache_expires_update(cache, &place->table->expires, place->seg, place->slot,
 				      deadline);
+	}
 	kcache_place_changed(place, &req->key, cause);
+}
+
+/* Replace a small value by one of its length, which is most writes. Returns whether it was so. */
+static __always_inline bool kcache_store_in_place(struct kcache_request *req,
+						  struct kcache_place *place, const u8 *value,
+						  u32 len, u64 deadline)
+{
+	struct kcache_entry *entry = place->entry;
+
+	if (!entry || deadline == KCACHE_PAST ||
+	    (entry->shape & ~KCACHE_SHAPE_VERSION) != kcache_shape(req->key.len, len, false))
+		return false;
+
+	kcache_segment_change(place->seg);
+	memcpy(entry->data + req->key.len, value, len);
+	kcache_debug_delay();
+	kcache_store_renew(req, place, deadline, KCACHE_CAUSE_SET);
+	return true;
 }
 
 /* Give the request's key the contents of @draft, or return -EAGAIN for want of memory. */
 static __always_inline int kcache_store(struct kcache_request *req, struct kcache_place *place,
 					struct kcache_draft *draft)
 {
-	struct kcache_entry *entry = place->entry;
-
-	if (!entry || draft->blob || draft->more || draft->head_len ||
-	    draft->deadline == KCACHE_PAST ||
-	    (entry->shape & ~KCACHE_SHAPE_VERSION) !=
-		    kcache_shape(req->key.len, draft->tail_len, false))
-		return kcache_store_anew(req, place, draft);
-
-	kcache_segment_change(place->seg);
-	memcpy(entry->data + req->key.len, draft->tail, draft->tail_len);
-	kcache_debug_delay();
-	kcache_store_renew(req, place, draft->deadline, KCACHE_CAUSE_SET);
-	return 0;
+	if (!draft->blob && !draft->more && !draft->head_len &&
+	    kcache_store_in_place(req, place, draft->tail, draft->tail_len, draft->deadline))
+		return 0;
+	return kcache_store_anew(req, place, draft);
 }
 
 static inline void kcache_write_begin(struct kcache_request *req)
 {
-	req->room = KCACHE_ROOM(req->cache);
+	req->room = kcache_room(req->cache);
 	req->crowded = false;
 }
 
@@ -111,7 +123,7 @@ static __always_inline int kcache_write(struct kcache_request *req, u32 flags,
 {
 	bool returns_value = unlikely(flags & KCACHE_F_GET);
 	int err = returns_value ? kcache_value_prepare(req) : 0;
-	struct kcache_place place;
+	struct kcache_place place __uninitialized;
 
 	while (!err) {
 		kcache_request_lock(req, &place);

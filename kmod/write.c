@@ -38,8 +38,11 @@ static int apply_set(struct kcache_request *req, struct kcache_place *place,
 static __always_inline int apply_plain_set(struct kcache_request *req, struct kcache_place *place,
 					   struct kcache_draft *draft)
 {
-	draft->deadline = kcache_deadline(req, true);
-	return kcache_store(req, place, draft);
+	u64 deadline = kcache_deadline(req, true);
+
+	if (kcache_store_in_place(req, place, draft->tail, draft->tail_len, deadline))
+		return 0;
+	return kcache_store_small(req, place, draft->tail, draft->tail_len, deadline);
 }
 
 /* Try the set with all but its value, so that one that fails loads and evicts nothing. */
@@ -74,14 +77,16 @@ static noinline int set_large(struct kcache_request *req)
 
 static __always_inline int set(struct kcache_request *req, u32 flags, kcache_apply_fn *apply)
 {
-	struct kcache_draft draft = { .tail_len = req->op->value_len };
+	struct kcache_draft draft = { .tail = req->value, .tail_len = req->op->value_len };
 
 	kcache_write_begin(req);
-	if (unlikely(draft.tail_len > KCACHE_INLINE_MAX))
-		return set_large(req);
-	draft.tail = kcache_buffer_fill(&req->in_buffer, req->op->value, draft.tail_len);
-	if (IS_ERR(draft.tail))
-		return PTR_ERR(draft.tail);
+	if (!draft.tail) {
+		if (unlikely(draft.tail_len > KCACHE_INLINE_MAX))
+			return set_large(req);
+		draft.tail = kcache_buffer_fill(&req->in_buffer, req->op->value, draft.tail_len);
+		if (IS_ERR(draft.tail))
+			return PTR_ERR(draft.tail);
+	}
 	return kcache_write(req, flags, apply, &draft);
 }
 

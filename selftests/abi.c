@@ -375,6 +375,69 @@ TEST_F(abi, a_pack_spans_other_operations_but_not_another_buffer)
 	EXPECT_EQ(-EFAULT, ran == 1 ? bad->reply.result : ran);
 }
 
+/* The module reads such values together, which must make no difference. */
+TEST_F(abi, sets_whose_values_lie_side_by_side)
+{
+	static const int sizes[] = { 100, 100, 1, 0, 4032, 1000, 89, 4033, 2000, 2000, 2000 };
+	static const int gaps[] = { 0, 0, 30, 256, 0, 257, -50 };
+	const char *source = pattern(400 * KiB, 1).data;
+	struct kcache_op ops[150];
+	size_t at = 0;
+
+	ASSERT_EQ(0, SET(numbered("k", 1), "first"));
+	for (size_t i = 0; i < ARRAY_SIZE(ops); i++) {
+		const struct bytes value = { source + at, sizes[i % ARRAY_SIZE(sizes)] };
+
+		ops[i] = *MAKE_OP(SET, numbered("k", i), VALUE(value), .flags = i % 3 == 1 ? F(NX) : 0);
+		at += value.len + gaps[i % ARRAY_SIZE(gaps)];
+	}
+	ASSERT_EQ(ARRAY_SIZE(ops), run_batch(cache.fd, ops, ARRAY_SIZE(ops)));
+	EXPECT_TRUE(HOLDS(numbered("k", 1), "first"));
+	for (size_t i = 0; i < ARRAY_SIZE(ops); i++) {
+		const struct bytes value = { (void *)(uintptr_t)ops[i].value, ops[i].value_len };
+
+		ASSERT_EQ(i == 1 ? -EEXIST : 0, ops[i].reply.result);
+		ASSERT_TRUE(i == 1 || HOLDS(numbered("k", i), value))
+			TH_LOG("operation %zu", i);
+	}
+}
+
+TEST_F(abi, a_bad_value_fails_its_own_set_alone)
+{
+	char *end = edge(4);
+	struct kcache_op ops[] = {
+		*MAKE_OP(SET, "a", VALUE(((struct bytes){ end - 4, 2 }))),
+		*MAKE_OP(SET, "b", VALUE(((struct bytes){ end - 2, 2 }))),
+		*MAKE_OP(SET, "a", VALUE(((struct bytes){ end, 2 }))),
+	};
+
+	memcpy(end - 4, "wxyz", 4);
+	ASSERT_EQ(ARRAY_SIZE(ops), run_batch(cache.fd, ops, ARRAY_SIZE(ops)));
+	EXPECT_EQ(-EFAULT, ops[2].reply.result);
+	EXPECT_TRUE(HOLDS("a", "wx"));
+	EXPECT_TRUE(HOLDS("b", "yz"));
+}
+
+TEST_F(abi, a_set_may_store_what_earlier_operations_returned)
+{
+	char buf[6] = "ab....";
+	struct kcache_op ops[7] = {
+		*MAKE_OP(SET, "k", VALUE("old")),
+		*MAKE_OP(SET, "k", VALUE(((struct bytes){ buf, 2 })), .flags = F(GET), BUF(buf + 2, 3)),
+		*MAKE_OP(SET, "was", VALUE(((struct bytes){ buf + 2, 3 }))),
+		*MAKE_OP(GET, "k", BUF(buf + 4, 2), .flags = F(PACKED)),
+		*MAKE_OP(SET, "is", VALUE(((struct bytes){ buf + 4, 2 }))),
+		*MAKE_OP(SET, "first", VALUE(((struct bytes){ &ops[4].reply.version, 8 }))),
+		*MAKE_OP(SET, "second", VALUE(((struct bytes){ &ops[5].reply.version, 8 }))),
+	};
+
+	ASSERT_EQ(ARRAY_SIZE(ops), run_batch(cache.fd, ops, ARRAY_SIZE(ops)));
+	EXPECT_TRUE(HOLDS("was", "old"));
+	EXPECT_TRUE(HOLDS("is", "ab"));
+	EXPECT_TRUE(HOLDS("first", ((struct bytes){ &ops[4].reply.version, 8 })));
+	EXPECT_TRUE(HOLDS("second", ((struct bytes){ &ops[5].reply.version, 8 })));
+}
+
 TEST_F(abi, batch_lengths)
 {
 	static struct kcache_op ops[KCACHE_BATCH_MAX + 1];

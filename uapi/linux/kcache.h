@@ -301,6 +301,8 @@ struct kcache_op {
  * the failure of one does not stop the next. That is fewer than @count after a
  * signal, or when part of the array cannot be read. It is an error if none ran,
  * and EFAULT if a reply cannot be written. Operations are read ahead of their turn.
+ * So are the small values of successive sets, with the bytes between them, if each
+ * starts within 256 bytes of the end of the last: that saves copies.
  */
 struct kcache_batch {
 	__aligned_u64 ops;

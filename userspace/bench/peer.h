@@ -37,7 +37,7 @@ extern const struct peer kcache_peer, redis_peer, valkey_peer, memcached_peer, l
 extern struct kcache_peer_options {
 	int64_t ttl_ms;
 	size_t local_bytes;
-	bool unpacked;		/* each get of a batch has a buffer of its own */
+	bool unpacked;		/* the values of a batch do not lie in one buffer */
 } kcache_peer_options;
 
 #endif

@@ -27,7 +27,7 @@ static void open_handle(void)
 			get_ops[i].flags = KCACHE_F_PACKED;
 			kcache_op_buf(&get_ops[i], values, sizeof(values));
 		}
-		kcache_prep_set(handle, &set_ops[i], KEY(0), KEY_LEN, NULL, VALUE_LEN,
+		kcache_prep_set(handle, &set_ops[i], KEY(0), KEY_LEN, values[i], VALUE_LEN,
 				kcache_peer_options.ttl_ms);
 	}
 }
@@ -63,9 +63,16 @@ static void set(const struct record *const *records)
 
 static void set_batch(const struct record *const *records)
 {
-	for (int i = 0; i < BATCH; i++) {
-		memcpy(set_ops[i].key, records[i]->key, KEY_LEN);
-		set_ops[i].value = (uintptr_t)records[i]->value;
+	if (kcache_peer_options.unpacked) {
+		for (int i = 0; i < BATCH; i++) {
+			memcpy(set_ops[i].key, records[i]->key, KEY_LEN);
+			set_ops[i].value = (uintptr_t)records[i]->value;
+		}
+	} else {
+		for (int i = 0; i < BATCH; i++) {
+			memcpy(set_ops[i].key, records[i]->key, KEY_LEN);
+			memcpy(values[i], records[i]->value, VALUE_LEN);
+		}
 	}
 	must(kcache_submit(handle, set_ops, BATCH), "batch");
 	for (int i = 0; i < BATCH; i++)

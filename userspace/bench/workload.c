@@ -24,6 +24,11 @@ static const struct workload {
 	{ "zipf", GET, ZIPF, 0, 0, 0, { 0, 36, 2.5, 0 } },
 };
 
+static bool is_batch(const struct workload *workload)
+{
+	return workload->operation == GET_BATCH || workload->operation == SET_BATCH;
+}
+
 /* What is being timed. */
 static const struct record **order;
 static operation_fn *operation;
@@ -65,7 +70,7 @@ static double time_workload(const struct peer *peer, const struct workload *work
 	peer->connect();
 	if (local)
 		cost = time_local_copies(workload);
-	else if (workload->operation == GET_BATCH || workload->operation == SET_BATCH)
+	else if (is_batch(workload))
 		cost = time_step(step_batch) / BATCH;
 	else
 		cost = time_step(step_single);
@@ -125,7 +130,7 @@ static void run_unpacked(void)
 {
 	kcache_peer_options.unpacked = true;
 	for (size_t i = 0; i < ARRAY_SIZE(workloads); i++)
-		if (workloads[i].operation == GET_BATCH && case_selected(workloads[i].name))
+		if (is_batch(&workloads[i]) && case_selected(workloads[i].name))
 			figure(time_workload(&kcache_peer, &workloads[i]), time_unit(), NO_TARGET,
 			       "%s.kcache-unpacked", workloads[i].name);
 	kcache_peer_options.unpacked = false;

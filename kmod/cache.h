@@ -209,7 +209,13 @@ static inline bool kcache_over_limit(const struct kcache *cache)
 	return kcache_used(cache) > kcache_limit(cache);
 }
 
-/* Call once idle memory has been uncharged. The release pairs with kcache_drain(). */
+/* Pairs with kcache_idle_freed(): once nothing is idle, it has been uncharged. */
+static inline bool kcache_has_idle(const struct kcache *cache)
+{
+	return atomic_long_read_acquire(&cache->memory.idle);
+}
+
+/* Call once idle memory has been uncharged. Pairs with kcache_has_idle(). */
 static inline void kcache_idle_freed(struct kcache *cache, size_t bytes)
 {
 	atomic_long_sub_return_release(bytes, &cache->memory.idle);

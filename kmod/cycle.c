@@ -119,6 +119,8 @@ static unsigned int sweep_segment(struct kcache_place *place, u64 now)
 	u64 earliest = KCACHE_BOUND_MAX;
 	unsigned int dead = 0, b;
 
+	lockdep_assert_held(&seg->lock);
+
 #pragma GCC unroll 64
 	for (b = 0; b < KCACHE_BUCKETS; b++) {
 		u64 bound = seg->buckets[b].earliest;

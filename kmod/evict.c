@@ -134,6 +134,8 @@ static __always_inline struct sighting sample_by(const struct hunt *hunt,
 	u64 slots = kcache_bucket_slots(bucket, timed) &
 		    kcache_slots_from(seg->hand) << BITS_PER_BYTE;
 
+	lockdep_assert_held(&seg->lock);
+
 	do {
 		struct kcache_entry *entry;
 		struct sighting seen;

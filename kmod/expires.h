@@ -34,6 +34,8 @@ static inline void kcache_expires_mark(struct kcache_segment *seg, unsigned int 
 {
 	struct kcache_bucket *bucket = kcache_slot_bucket(seg, slot);
 
+	lockdep_assert_held(&seg->lock);
+
 	if (deadline == KCACHE_NEVER)
 		return;
 	bucket->timed |= BIT(slot % KCACHE_BUCKET_SLOTS);
@@ -45,6 +47,8 @@ static inline void kcache_expires_mark(struct kcache_segment *seg, unsigned int 
 static inline void kcache_expires_unmark(struct kcache_segment *seg, unsigned int slot)
 {
 	struct kcache_bucket *bucket = kcache_slot_bucket(seg, slot);
+
+	lockdep_assert_held(&seg->lock);
 
 	if (!(bucket->timed & BIT(slot % KCACHE_BUCKET_SLOTS)))
 		return;

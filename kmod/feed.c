@@ -95,6 +95,7 @@ static void push(struct kcache *cache, const struct kcache_table *table,
 	}
 	spin_unlock(&sub->lock);
 
+	/* Its barrier pairs with device_poll() and with a reader that goes to sleep. */
 	if (wq_has_sleeper(&sub->client->wait))
 		wake_up_interruptible_poll(&sub->client->wait, EPOLLIN | EPOLLRDNORM);
 }

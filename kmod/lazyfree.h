@@ -47,7 +47,7 @@ struct kcache_blob *kcache_lazyfree_reuse(struct kcache *cache, unsigned int ord
 bool kcache_lazyfree_step(struct kcache *cache);
 bool kcache_lazyfree_help(struct kcache *cache);
 
-/* The acquires pair with the decrements, before which the memory has been given up. */
+/* Pairs with step() and kcache_garbage_free(), which give the memory up before they count down. */
 static inline bool kcache_lazyfree_busy(const struct kcache_lazyfree *lazyfree)
 {
 	return atomic_read_acquire(&lazyfree->jobs) || atomic_read_acquire(&lazyfree->in_callers);

@@ -119,6 +119,8 @@ void kcache_leases_void(struct kcache *cache, unsigned long dbs, const u8 *prefi
 	struct hlist_node *next;
 	unsigned int i;
 
+	lockdep_assert_held(&cache->lock);
+
 	for_each_lease(lease, next, i, cache)
 		if (dbs & BIT(lease->key.db) && lease->key.len >= len &&
 		    (!len || !memcmp(lease->bytes, prefix, len)))
@@ -178,6 +180,8 @@ static void end_overrun(struct kcache *cache, u64 now)
 static int add(struct claim *claim, u64 now)
 {
 	struct kcache *cache = claim->req->cache;
+
+	lockdep_assert_held(&cache->lock);
 
 	if (cache->nr_leases == KCACHE_LEASES_MAX)
 		end_overrun(cache, now);

@@ -17,8 +17,7 @@ bool kcache_drain(struct kcache *cache)
 	struct llist_node *retired;
 	LIST_HEAD(slabs);
 
-	/* Pairs with kcache_idle_freed(): once nothing is idle, it has been uncharged. */
-	if (!atomic_long_read_acquire(&cache->memory.idle))
+	if (!kcache_has_idle(cache))
 		return false;
 
 	mutex_lock(&cache->drain_lock);

@@ -65,6 +65,8 @@ static int add(struct kcache *cache)
 {
 	int minor, err;
 
+	lockdep_assert_held(&registry_lock);
+
 	if (find(cache->name))
 		return -EEXIST;
 	if (nr_caches == CACHES_MAX)

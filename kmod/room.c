@@ -86,10 +86,20 @@ static bool recover(struct need *need)
 {
 	struct kcache *cache = need->room->cache;
 
-	return (kcache_lazyfree_busy(&cache->lazyfree) && kcache_lazyfree_help(cache)) ||
-	       kcache_drain(cache) || (need->vain_sweeps < VAIN_SWEEPS && sweep(need)) ||
+	return kcache_lazyfree_help(cache) || kcache_drain(cache) ||
+	       (need->vain_sweeps < VAIN_SWEEPS && sweep(need)) ||
 	       (kcache_slabs_are_sparse(&cache->slabs) &&
 		kcache_compact(cache, KCACHE_COMPACT_SPARSE));
+}
+
+/* Whether recover() has a step to take, in a cache of just @table. Never sleeps. */
+static bool could_recover(struct kcache *cache, const struct kcache_table *table)
+{
+	u64 deadline = READ_ONCE(table->expires.earliest);
+
+	return kcache_lazyfree_busy(&cache->lazyfree) || kcache_has_idle(cache) ||
+	       (deadline != KCACHE_NEVER && deadline < kcache_now()) ||
+	       kcache_slabs_are_sparse(&cache->slabs);
 }
 
 static bool may_evict_for(const struct kcache_room *room, size_t bytes, size_t limit)
@@ -186,7 +196,6 @@ int kcache_room_slot(struct kcache_room *room, unsigned int class)
 struct kcache_entry *kcache_room_slot_now(struct kcache_room *room, struct kcache_place *place,
 					  unsigned int class)
 {
-	u64 deadline = READ_ONCE(place->table->expires.earliest);
 	struct kcache *cache = room->cache;
 	size_t bytes = kcache_slab_size(class), limit = kcache_write_limit(cache);
 	struct kcache_entry *slot = NULL;
@@ -196,11 +205,7 @@ struct kcache_entry *kcache_room_slot_now(struct kcache_room *room, struct kcach
 	if (READ_ONCE(cache->slabs.nr_arenas) > 1)
 		slot = kcache_slot_alloc_any(cache, class, true);
 	if (slot || room->urgent || room->slot || READ_ONCE(cache->databases) != BIT(place->db) ||
-	    kcache_lazyfree_busy(&cache->lazyfree) ||
-	    atomic_long_read_acquire(&cache->memory.idle) ||
-	    kcache_slabs_are_sparse(&cache->slabs) ||
-	    (deadline != KCACHE_NEVER && deadline < kcache_now()) ||
-	    !may_evict_for(room, bytes, limit) ||
+	    could_recover(cache, place->table) || !may_evict_for(room, bytes, limit) ||
 	    /* Again, since what was on its way may just have arrived. */
 	    kcache_used(cache) + bytes <= limit)
 		return slot;

@@ -38,6 +38,7 @@ void kcache_stamps_bump(struct kcache *cache, u64 hash)
 {
 	atomic64_t *count = counter(cache, kcache_stripe(hash));
 
+	/* Its full barrier, like those of the next two, pairs with kcache_stamps_read(). */
 	if (count)
 		atomic64_inc_return(count);
 }

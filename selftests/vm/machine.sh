@@ -27,11 +27,11 @@ describe_machine() {
 	# ACPI's interrupt routing is a loop in bytecode, which takes a minute under KASAN.
 	[[ $kernel != debug* ]] || append+=' pci=noacpi'
 	if [ -n "$kvm" ]; then
-		machine=(-accel kvm -cpu host -smp "$cpus")
+		machine=(-accel kvm -cpu host -smp "${cpus:-2}")
 	elif [ -n "$count" ]; then
-		machine=(-accel tcg -cpu 'max,-erms,-fsrm' -smp 1 -icount 'shift=0,sleep=off')
+		machine=(-accel tcg -cpu 'max,-erms,-fsrm' -smp "${cpus:-1}" -icount 'shift=0,sleep=off')
 	else
-		machine=(-accel tcg -cpu 'max,-erms,-fsrm,-la57' -smp "$cpus")
+		machine=(-accel tcg -cpu 'max,-erms,-fsrm,-la57' -smp "${cpus:-2}")
 		append+=' mitigations=off'
 	fi
 	machine+=(-m "$mem" -nodefaults -no-user-config -display none -no-reboot
@@ -71,6 +71,7 @@ make_snapshot() {
 run_guest() {
 	local snapshot start=(-serial null) relays=()
 	[ -z "$tty" ] || start=(-chardev 'stdio,id=tty,signal=off' -serial chardev:tty)
+	[ -z "$plugin" ] || start+=(-plugin "$plugin")
 	if [ -n "$count$kvm" ]; then
 		make_initramfs
 	else

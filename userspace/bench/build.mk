@@ -9,6 +9,13 @@ kcache-bench_SRCS := $(wildcard userspace/bench/*.c)
 kcache-bench_LIBS := -llmdb -lm
 PACKAGES += liblmdb-dev
 
+EXTRA_PROGRAMS += sharing-load sharing-plugin
+sharing-load_SRCS := userspace/bench/sharing/load.c
+sharing-plugin_SRCS := userspace/bench/sharing/plugin.c
+sharing-plugin_CFLAGS := -fPIC
+sharing-plugin_LIBS := -shared
+sharing-plugin_ARCHIVES :=
+
 BENCH_RESULTS := $(BUILD)/bench
 BENCH_GUEST = $(VM_RUN) --kernel $(KERNEL) --mem 3072 --timeout 3600
 # Not from the installed packages redis-server and memcached, which would start services on the host.
@@ -20,9 +27,9 @@ bench_servers = $(addprefix --copy ,$(BENCH_SERVERS)/redis-server $(BENCH_SERVER
 bench_into = bash -o pipefail -c '$2 | tee $(BENCH_RESULTS)/$1.part' && \
 	mv $(BENCH_RESULTS)/$1.part $(BENCH_RESULTS)/$1
 
-.PHONY: bench bench-counts bench-wall bench-traces bench-docs
+.PHONY: bench bench-counts bench-wall bench-sharing bench-traces bench-docs
 bench:
-	@$(MAKE) -j1 bench-counts $(if $(CASES),,bench-wall) $(if $(TRACES),bench-traces)
+	@$(MAKE) -j1 bench-counts $(if $(CASES),,bench-wall bench-sharing) $(if $(TRACES),bench-traces)
 
 bench-counts: $(BENCH_SERVERS) | $(BENCH_RESULTS)
 	@$(call bench_into,$(if $(CASES),some,counts).txt,$(BENCH_GUEST) --count $(bench_servers) \
@@ -31,12 +38,18 @@ bench-counts: $(BENCH_SERVERS) | $(BENCH_RESULTS)
 bench-wall: $(BENCH_SERVERS) | $(BENCH_RESULTS)
 	@$(call bench_into,wall.txt,$(BENCH_GUEST) $(bench_servers) -- kcache-bench run --peers all wall)
 
+bench-sharing: $(BIN)/sharing-plugin | $(BENCH_RESULTS)
+	$(Q)$(BENCH_GUEST) --count --cpus 2 --plugin $(abspath $<),out=$(abspath $(BENCH_RESULTS))/sharing.part \
+		-- sharing-load
+	@mv $(BENCH_RESULTS)/sharing.part $(BENCH_RESULTS)/sharing.txt && cat $(BENCH_RESULTS)/sharing.txt
+
 bench-traces: | $(BENCH_RESULTS)
 	@$(call bench_into,traces.txt,$(BENCH_GUEST) --copy userspace/bench/replay-traces \
 		--share "$(abspath $(TRACES))" -- ./replay-traces "$(abspath $(TRACES))")
 
 bench-docs:
-	$(Q)userspace/bench/render docs/performance.md $(wildcard $(addprefix $(BENCH_RESULTS)/,counts.txt wall.txt traces.txt))
+	$(Q)userspace/bench/render docs/performance.md \
+		$(wildcard $(patsubst %,$(BENCH_RESULTS)/%.txt,counts wall sharing traces))
 
 $(BENCH_RESULTS):
 	@mkdir -p $@

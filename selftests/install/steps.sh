@@ -152,8 +152,6 @@ step_upgrade() {
 }
 
 step_make() {
-	# One kernel to build for is enough.
-	check "the old kernel goes" apt purge '~n^linux-(image|headers)-6\.1\.'
 	check "make install" quietly make -C kcache install
 	usermod -aG kcache alice
 	check "the cache works at once" as alice kcache set key value
@@ -162,6 +160,7 @@ step_make() {
 }
 
 step_uninstall() {
+	equal "both kernels have the module" 2 "$(grep -l kcache /lib/modules/*/modules.dep | wc -l)"
 	check_access
 	check_client /usr/local/lib
 	eventually test -S /run/kcache/default.sock

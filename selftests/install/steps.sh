@@ -88,6 +88,7 @@ step_reboot() {
 		-p 'DeviceAllow=/dev/kcache/default rw' kcache get k)"
 
 	check_follower
+	check_journal_too_large
 	check_restarts
 	kcache -c sessions set session alive
 	systemctl restart kcache
@@ -110,6 +111,31 @@ check_follower() {
 	systemctl stop kcache-follow@replica
 	rm /etc/default/kcache-follow-replica
 	kill $!
+}
+
+journal_restarts() {
+	systemctl show -P NRestarts kcache-journal@small
+}
+
+journal_restarted_since() {
+	[ "$(journal_restarts)" -gt "$1" ]
+}
+
+check_journal_too_large() {
+	local key
+	kcache create small
+	seq -f 'set key%g old' 20000 | kcache -c small pipe >/dev/null
+	kcache -c small dump "$state"/small.aof
+	kcache -c small flush
+	kcache -c small config set maxmemory 512kb
+	expect "a journal that does not fit fails to start" 1 '*' systemctl start kcache-journal@small
+	key=$(kcache -c small scan | sed -n 1p)
+	kcache -c small set "$key" new
+	check "it is tried again" eventually journal_restarted_since $(($(journal_restarts) + 1))
+	equal "that revives no old value" new "$(kcache -c small get "$key")"
+	systemctl stop kcache-journal@small
+	systemctl reset-failed
+	rm "$state"/small.aof
 }
 
 check_restarts() {

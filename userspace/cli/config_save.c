@@ -6,12 +6,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "../persist/file.h"
 #include "caches.h"
 #include "config.h"
 #include "escape.h"
 #include "explain.h"
 #include "fail.h"
+#include "file.h"
 #include "number.h"
 #include "setting.h"
 

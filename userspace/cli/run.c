@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "clock.h"
 #include "explain.h"
 #include "fail.h"
 #include "input.h"

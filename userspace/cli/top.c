@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 #include "answer.h"
+#include "clock.h"
 #include "fail.h"
-#include "number.h"
 #include "top.h"
 #include "verbs.h"
 

@@ -4,17 +4,8 @@
 #define COMMON_DEADLINE_H
 
 #include <kcache.h>
-#include <time.h>
 
 #include "resp.h"
-
-static inline int64_t clock_ms(clockid_t clock)
-{
-	struct timespec now;
-
-	clock_gettime(clock, &now);
-	return now.tv_sec * 1000LL + now.tv_nsec / 1000000;
-}
 
 /*
  * @deadline is positive Unix milliseconds or KCACHE_NO_TTL, and is exempt from the

@@ -3,8 +3,8 @@
  * Files that appear whole. One is written under a name of its own, which the next
  * writer reuses if this one is killed. A writer holds a lock on each of its files.
  */
-#ifndef PERSIST_FILE_H
-#define PERSIST_FILE_H
+#ifndef COMMON_FILE_H
+#define COMMON_FILE_H
 
 #include <limits.h>
 #include <stdbool.h>

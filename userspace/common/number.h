@@ -24,7 +24,4 @@ int parse_duration(const char *text, int64_t *ms);
 const char *format_size(char *text, uint64_t bytes);
 const char *format_duration(char *text, uint64_t ms);
 
-/* CLOCK_MONOTONIC. */
-int64_t monotonic_ms(void);
-
 #endif

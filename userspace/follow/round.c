@@ -4,7 +4,7 @@
  * every primary has answered, and all news up to then is applied, the copy holds each
  * write that was acknowledged before the pings were sent: that is what is vouched for.
  */
-#include "deadline.h"
+#include "clock.h"
 #include "fail.h"
 #include "session.h"
 

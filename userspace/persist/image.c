@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "aof.h"
+#include "clock.h"
 #include "deadline.h"
 #include "escape.h"
 #include "explain.h"

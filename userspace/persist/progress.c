@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "number.h"
+#include "clock.h"
 #include "progress.h"
 
 #define INTERVAL_MS	250

@@ -2,7 +2,7 @@
 /* Commands on the connection itself. */
 #include <stdlib.h>
 
-#include "number.h"
+#include "clock.h"
 #include "reply.h"
 #include "store.h"
 

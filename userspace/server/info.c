@@ -5,7 +5,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "number.h"
+#include "clock.h"
 #include "reply.h"
 #include "store.h"
 

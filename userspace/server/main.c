@@ -11,6 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "clock.h"
 #include "command.h"
 #include "escape.h"
 #include "explain.h"

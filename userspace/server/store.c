@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: MIT
+#include "clock.h"
 #include "store.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
-#include "number.h"
 #include "room.h"
 #include "undo.h"
 #include "watch.h"

@@ -155,12 +155,15 @@ void bench_scale(void)
 
 	keys = 0;
 	for (size_t i = 0; i < ARRAY_SIZE(counts); i++) {
-		uint64_t added = scaled(counts[i]) - keys, start = now_ns();
+		uint64_t half = scaled(counts[i]) / 2, start;
 		double values[4];
 
-		fill(keys, added, KCACHE_NO_TTL, NULL);
-		values[0] = (double)(now_ns() - start) / added;
-		keys += added;
+		/* Segments split in waves, and each doubling of the keys has one. */
+		fill(keys, half - keys, KCACHE_NO_TTL, NULL);
+		start = now_ns();
+		fill(half, half, KCACHE_NO_TTL, NULL);
+		values[0] = (double)(now_ns() - start) / half;
+		keys = 2 * half;
 		values[1] = time_step(get_any);
 		values[2] = time_step(set_any);
 		values[3] = (double)counter("used_memory") / keys;

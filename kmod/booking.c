@@ -82,35 +82,40 @@ static struct bounds what_stays(struct kcache_room *room)
 	return stays;
 }
 
-static bool try_book(struct kcache_memory *memory, long bytes, long space)
+/* Book @bytes if no others are booked, or if the sum stays within @space. */
+static bool try_book(struct kcache_room *room, size_t bytes, size_t space)
 {
-	long booked = atomic_long_read(&memory->booked);
+	struct kcache_memory *memory = &room->cache->memory;
 
-	do {
-		if (booked && booked + bytes > space)
-			return false;
-	} while (!atomic_long_try_cmpxchg(&memory->booked, &booked, booked + bytes));
-	return true;
+	spin_lock(&memory->lock);
+	/* Otherwise each later write would wait for the stalled ones all over again. */
+	if (memory->booked && time_after(jiffies, READ_ONCE(memory->progress) + STALL)) {
+		memory->booked = 0;
+		memory->round++;
+	}
+	if (!memory->booked || memory->booked + bytes <= space) {
+		memory->booked += bytes;
+		room->booked = bytes;
+		room->round = memory->round;
+		kcache_room_progress(room);
+	}
+	spin_unlock(&memory->lock);
+	return room->booked;
 }
 
 /* Wait until the writes under way leave @bytes of @space, or seem to have stalled. */
-static int take_turn(struct kcache_room *room, long bytes, long space)
+static int take_turn(struct kcache_room *room, size_t bytes, size_t space)
 {
-	struct kcache_memory *memory = &room->cache->memory;
 	unsigned long give_up = jiffies + PATIENCE;
 
 	/* The wait is in slices, so that a fatal signal or a stall is noticed soon. */
-	while (!wait_var_event_timeout(&memory->booked, try_book(memory, bytes, space), HZ / 50)) {
+	while (!wait_var_event_timeout(&room->cache->memory.booked, try_book(room, bytes, space),
+				       HZ / 50)) {
 		if (fatal_signal_pending(current))
 			return -EINTR;
-		if (time_after(jiffies, READ_ONCE(memory->progress) + STALL) ||
-		    time_after(jiffies, give_up)) {
-			atomic_long_add(bytes, &memory->booked);
-			break;
-		}
+		if (time_after(jiffies, give_up))
+			space = SIZE_MAX;
 	}
-	room->booked = bytes;
-	kcache_room_progress(room);
 	return 0;
 }
 
@@ -138,16 +143,20 @@ int kcache_room_book(struct kcache_room *room, size_t len)
 	if (stays.least + least > ceiling)
 		return -ENOSPC;
 	room->gentle = stays.most + most > ceiling;
-	return books ? take_turn(room, most, ceiling - stays.most) : 0;
+	return books ? take_turn(room, most, ceiling - min(stays.most, ceiling)) : 0;
 }
 
 void kcache_room_unbook(struct kcache_room *room)
 {
-	atomic_long_t *booked = &room->cache->memory.booked;
+	struct kcache_memory *memory = &room->cache->memory;
 
 	if (!room->booked)
 		return;
-	/* Its full barrier is the one that wake_up_var() asks for. */
-	atomic_long_sub_return(room->booked, booked);
-	wake_up_var(booked);
+	spin_lock(&memory->lock);
+	if (room->round == memory->round)
+		memory->booked -= room->booked;
+	spin_unlock(&memory->lock);
+	/* Pairs with the barrier of a waiter that goes to sleep, as wake_up_var() asks. */
+	smp_mb();
+	wake_up_var(&memory->booked);
 }

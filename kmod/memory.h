@@ -31,9 +31,10 @@ struct kcache;
  * @peak: The most that @used has been.
  * @overhead: The part of @used that no eviction brings back.
  * @idle: The part that holds nothing and only awaits kcache_drain().
+ * @progress: When a large write last moved on, in jiffies.
+ * @lock: Protects the rest.
+ * @round: Rises when the bookings are cancelled, because their writers have stalled.
  * @booked: What the large writes under way may come to take.
- * @progress: When one of them last moved on, in jiffies.
- * @lock: Protects @reserve and @wanted.
  * @reserve: The part that is charged but not allocated. Frees fill it first.
  * @wanted: What @reserve is filled to.
  */
@@ -42,9 +43,10 @@ struct kcache_memory {
 	atomic_long_t peak;
 	atomic_long_t overhead;
 	atomic_long_t idle;
-	atomic_long_t booked;
 	unsigned long progress;
 	spinlock_t lock; /* see above */
+	u32 round;
+	size_t booked;
 	long reserve;
 	long wanted;
 };

@@ -19,6 +19,7 @@
  * @cause: The counter for what it evicts.
  * @urgent: It may use the reserve.
  * @gentle: It may evict nothing, and so may use the headroom.
+ * @round: The round of bookings that @booked is in.
  */
 struct kcache_room {
 	struct kcache *cache;
@@ -31,6 +32,7 @@ struct kcache_room {
 	u8 cause;
 	bool urgent;
 	bool gentle;
+	u32 round;
 };
 
 static __always_inline struct kcache_room kcache_room(struct kcache *cache)
@@ -48,6 +50,7 @@ static __always_inline struct kcache_room kcache_room(struct kcache *cache)
 	room.cause = KCACHE_EVICTED_WRITE;
 	room.urgent = false;
 	room.gentle = false;
+	room.round = 0;
 	return room;
 }
 

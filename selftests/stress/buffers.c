@@ -2,6 +2,7 @@
 /* Buffers that are unmapped, read-only, or held by userfaultfd for ever. */
 #include <linux/userfaultfd.h>
 #include <pthread.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 
 #include "traffic.h"
@@ -288,6 +289,43 @@ STRESS(nobody_waits_for_pinned_bytes)
 	REQUIRE(is_refusal(SET(KEY, value)), "%d", reply.result);
 	kill_stalled(clients);
 	REQUIRE_EQ(0, SET(KEY, value));
+}
+
+static int set_most_of_the_cache(char *address)
+{
+	return SET("stalled", ((struct bytes){ address, 6 * MiB }));
+}
+
+static long times_asleep(void)
+{
+	struct rusage usage;
+
+	getrusage(RUSAGE_SELF, &usage);
+	return usage.ru_nvcsw;
+}
+
+/* Large writes take turns. One who waits for a turn wakes many times, to look for a stall. */
+STRESS(a_stalled_write_is_waited_for_only_once)
+{
+	const struct use use = { .name = "a large set", .call = set_most_of_the_cache };
+	const struct bytes value = pattern(3 * MiB, 1);
+	bool *stalled = shared_memory(sizeof(*stalled));
+	bool waited = true;
+	pid_t client;
+
+	REQUIRE_EQ(0, configure("maxmemory", "8mb"));
+	client = WORKER(stall(&use, stalled));
+	REQUIRE(PATIENTLY(*(volatile bool *)stalled));
+	for (int round = 0; round < 5 && waited; round++) {
+		long before = times_asleep();
+
+		REQUIRE_EQ(0, SET(KEY, value));
+		waited = !round || times_asleep() - before > 2;
+		REQUIRE_EQ(0, OP(DEL, KEY));
+	}
+	REQUIRE(!waited);
+	kill(client, SIGKILL);
+	REQUIRE_EQ(128 + SIGKILL, join(client));
 }
 
 STRESS(destroy_does_not_wait_for_stalled_clients)

@@ -60,10 +60,10 @@ struct kcache_request {
 	struct kcache_buffer out_buffer;
 };
 
-/*
- * Any moment within the call is one at which its operations may take effect, so
- * a batch reads the clock again only after a tick, as when something has slept.
- */
+/* Milliseconds that a batch's clock cannot fall behind within one tick. */
+#define KCACHE_CLOSE_CALL	1000
+
+/* A batch reads the clock again only after a tick, as when something has slept. */
 static inline u64 kcache_request_now(struct kcache_request *req)
 {
 	if (!req->now || time_after(jiffies, req->now_jiffies)) {
@@ -73,9 +73,14 @@ static inline u64 kcache_request_now(struct kcache_request *req)
 	return req->now;
 }
 
-static inline bool kcache_is_dead(struct kcache_request *req, u64 deadline)
+/* An earlier reading of the clock will do only where it cannot give a wrong answer. */
+static __always_inline bool kcache_is_dead(struct kcache_request *req, u64 deadline)
 {
-	return deadline != KCACHE_NEVER && deadline < kcache_request_now(req);
+	if (deadline == KCACHE_NEVER)
+		return false;
+	if (unlikely(deadline - req->now <= KCACHE_CLOSE_CALL))
+		req->now = 0;
+	return deadline < kcache_request_now(req);
 }
 
 /* Look for a live key. A dead one is reclaimed, unless it is a replica's to keep. */

@@ -18,6 +18,24 @@ TEST_F(scenarios, a_few_dead_keys_among_many_live_ones)
 	EXPECT_GE(10 * SECOND, counter("expired_lag_max_milliseconds"));
 }
 
+TEST_F(scenarios, a_batch_sees_a_key_die_on_time)
+{
+	static struct kcache_op ops[KCACHE_BATCH_MAX];
+	const struct bytes key = pattern(KCACHE_KEY_MAX, 1);
+	size_t i;
+
+	/* Hashing such keys makes the batch last for several ticks. */
+	for (i = 0; i < ARRAY_SIZE(ops); i++)
+		ops[i] = *MAKE_OP(STAT, key);
+	ASSERT_EQ(0, SET(key, "v", .ttl_ms = 10));
+	ASSERT_EQ(ARRAY_SIZE(ops), run_batch(cache.fd, ops, ARRAY_SIZE(ops)));
+	ASSERT_EQ(-ENOENT, ops[ARRAY_SIZE(ops) - 1].reply.result);
+	for (i = 1; !ops[i].reply.result; i++) {
+		ASSERT_GE(1, ops[i - 1].reply.ttl_ms - ops[i].reply.ttl_ms);
+	}
+	EXPECT_EQ(0, ops[i - 1].reply.ttl_ms);
+}
+
 #define STEP_MS		100
 #define STEPS		300
 #define KEYS_A_STEP	200

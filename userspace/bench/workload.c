@@ -87,13 +87,21 @@ static struct target at_most_if_set(double most)
 /* For each workload, the least time of each kind of peer, or 0. */
 static double best[ARRAY_SIZE(workloads)][PEER_KINDS];
 
+/* Once a process has kept local copies each write tells them, so those workloads come last. */
+static bool local_turn;
+
+static bool is_due(const struct workload *workload)
+{
+	return case_selected(workload->name) && local_turn == (workload->pattern != UNIFORM);
+}
+
 static void run_peer(const struct peer *peer)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(workloads); i++) {
 		const struct workload *workload = &workloads[i];
 		double cost, *least = &best[i][peer->kind];
 
-		if (!case_selected(workload->name) || !peer->operations[workload->operation])
+		if (!is_due(workload) || !peer->operations[workload->operation])
 			continue;
 		cost = time_workload(peer, workload);
 		figure(cost, time_unit(), at_most_if_set(peer == &kcache_peer ? workload->most : 0),
@@ -111,7 +119,7 @@ static void run_with_ttl(void)
 		const struct workload *workload = &workloads[i];
 		double cost, plain = best[i][PEER_KCACHE];
 
-		if (!case_selected(workload->name))
+		if (!is_due(workload))
 			continue;
 		cost = time_workload(&kcache_peer, workload);
 		figure(cost, time_unit(), NO_TARGET, "%s.kcache-ttl", workload->name);
@@ -124,13 +132,14 @@ static void run_with_ttl(void)
 			       "%s.ttl-adds", workload->name);
 	}
 	kcache_peer_options.ttl_ms = KCACHE_NO_TTL;
+	store_records(&kcache_peer);
 }
 
 static void run_unpacked(void)
 {
 	kcache_peer_options.unpacked = true;
 	for (size_t i = 0; i < ARRAY_SIZE(workloads); i++)
-		if (is_batch(&workloads[i]) && case_selected(workloads[i].name))
+		if (is_batch(&workloads[i]) && is_due(&workloads[i]))
 			figure(time_workload(&kcache_peer, &workloads[i]), time_unit(), NO_TARGET,
 			       "%s.kcache-unpacked", workloads[i].name);
 	kcache_peer_options.unpacked = false;
@@ -154,10 +163,13 @@ static void print_leads(void)
 
 static void run_all_workloads(const struct peer *peer)
 {
-	run_peer(peer);
-	if (peer == &kcache_peer) {
-		run_unpacked();
-		run_with_ttl();
+	for (int turn = 0; turn < 2; turn++) {
+		local_turn = turn;
+		run_peer(peer);
+		if (peer == &kcache_peer) {
+			run_unpacked();
+			run_with_ttl();
+		}
 	}
 }
 

@@ -27,6 +27,7 @@ GUEST_TESTS += selftests/together.sh
 selftests/together.sh_KERNELS := debug
 selftests/together.sh_ARGS := \
 	test-abi:abi.bad_addresses_lose_nothing,abi.a_batch_runs_in_order_with_a_status_each \
+	test-abi:abi.sets_whose_values_lie_side_by_side,abi.a_bad_value_fails_its_own_set_alone \
 	test-values:sizes.key_4096_value_70001.life_of_a_key,sizes.key_0_value_0.life_of_a_key \
 	test-values:values.rename_between_all_lengths_of_key,values.many_appends_build_one_value \
 	test-values:values.large_and_small_appends_at_once_stay_whole \

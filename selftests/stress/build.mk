@@ -72,9 +72,8 @@ soak-kcov:
 soak-scale:
 	$(Q)$(VM_RUN) --count --mem 1024 --param total_memory_percent=90 --timeout 3600 -- stress-scale
 
-# The module's own tests.
-COVERING_TESTS = $(filter-out stress-kcov stress-model32 %-checked,$(foreach test,$(call picked,$(GUEST_TESTS)), \
-	$(if $(filter selftests/ selftests/stress/,$(dir $($(test)_SRCS))),$(test))))
+# Few enough to take minutes on the debug kernel. The other tests could only add to their lines.
+COVERING_TESTS := test-abi test-caches stress-model stress-races stress-faults stress-lifecycle
 
 coverage:
 	$(Q)rm -rf $(BUILD)/coverage

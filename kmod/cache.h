@@ -31,7 +31,8 @@
  *	  lazyfree.lock, compact_lock, drain_lock: never nested
  *	    kcache_srcu
  *	      the adaptive model's lock, which is only ever tried
- *	      a segment's lock; two in address order, or the second only tried
+ *	      a segment's lock; two in address order, unless the second is
+ *	      only tried, or is new and out of others' reach
  *	        the cache's lock
  *	          a subscriber's lock
  *	          memory.lock

@@ -111,7 +111,7 @@ static noinline void remember(struct kcache_pool *pool, const struct kcache_plac
 		.version = kcache_entry_version(entry),
 		.position = place->seg->prefix,
 		.rank = READ_ONCE(entry->rank),
-		.size = kcache_entry_size(entry),
+		.size = min_t(size_t, kcache_entry_size(entry), U32_MAX),
 		.slot = seen.slot,
 		.db = place->db,
 	};
@@ -308,6 +308,7 @@ static bool evict_any(struct hunt *hunt)
 			unsigned int left;
 
 			kcache_place_lock(&place, hunt->cache, db, position);
+			place.slot = 0;
 			left = kcache_place_population(&place, hunt->timed);
 			while (left-- && !evicted) {
 				kcache_place_sample(&place, hunt->timed);

@@ -302,7 +302,8 @@ struct kcache_op {
  * signal, or when part of the array cannot be read. It is an error if none ran,
  * and EFAULT if a reply cannot be written. Operations are read ahead of their turn.
  * So are the small values of successive sets, with the bytes between them, if each
- * starts within 256 bytes of the end of the last: that saves copies.
+ * starts within 256 bytes of the end of the last: that saves copies. A TTL
+ * that is given or reported counts from some moment within the call.
  */
 struct kcache_batch {
 	__aligned_u64 ops;
@@ -353,7 +354,7 @@ enum kcache_report_kind {
 };
 
 /* Room for any report of this version. */
-#define KCACHE_REPORT_MAX	4096
+#define KCACHE_REPORT_MAX	5120
 
 /**
  * struct kcache_report - Read figures without sysfs, as in a container

@@ -123,6 +123,7 @@ struct kcache {
 	bool wants_model;			/* an adaptive policy has had to evict */
 	long reclaimable_pages;			/* as added to MemAvailable by the tidy work */
 	struct shrinker *shrinker;
+	struct notifier_block oom_notifier;
 	u64 created;
 	u64 run_id;
 

@@ -2,6 +2,8 @@
 /* Handing memory back when the host needs it. */
 
 #include <linux/mm.h>
+#include <linux/oom.h>
+#include <linux/sched/mm.h>
 
 #include "cache.h"
 #include "reclaim.h"
@@ -9,6 +11,8 @@
 
 /* Enough to evict a page's worth of the smallest entries, and to compact after them. */
 #define STEPS_PER_PAGE	(PAGE_SIZE / sizeof(struct kcache_entry))
+/* Pages to give back each time that the host is about to kill a process. */
+#define OOM_PAGES	256
 
 /* The pages that could be freed without waiting for any key to die. */
 static unsigned long reclaimable(struct kcache *cache, bool may_evict)
@@ -51,22 +55,41 @@ static unsigned long count_pages(struct shrinker *shrinker, struct shrink_contro
 	return pages;
 }
 
-/* This waits out the grace period itself, so that reclaim is credited with every page. */
-static unsigned long scan_pages(struct shrinker *shrinker, struct shrink_control *sc)
+/* This waits out the grace period itself, so that the caller is credited with every page. */
+static unsigned long give_back(struct kcache *cache, unsigned long pages, bool evict)
 {
-	struct kcache *cache = kcache_shrinker_data(shrinker);
 	size_t before = kcache_used(cache);
-	unsigned long freed;
 
 	/* Grace periods are driven by a worker, which can allocate and must not wait for itself. */
 	if (current->flags & PF_WQ_WORKER)
-		return SHRINK_STOP;
+		return 0;
 
-	kcache_reclaim_to(cache, before - min(before, sc->nr_to_scan * PAGE_SIZE), may_evict(sc),
-			  KCACHE_EVICTED_HOST, sc->nr_to_scan * STEPS_PER_PAGE);
-	freed = (before - min(before, kcache_used(cache))) / PAGE_SIZE;
+	kcache_reclaim_to(cache, before - min(before, pages * PAGE_SIZE), evict,
+			  KCACHE_EVICTED_HOST, pages * STEPS_PER_PAGE);
+	return (before - min(before, kcache_used(cache))) / PAGE_SIZE;
+}
+
+static unsigned long scan_pages(struct shrinker *shrinker, struct shrink_control *sc)
+{
+	struct kcache *cache = kcache_shrinker_data(shrinker);
+	unsigned long freed = give_back(cache, sc->nr_to_scan, may_evict(sc));
+
 	mm_account_reclaimed_pages(freed);
 	return freed ?: SHRINK_STOP;
+}
+
+/*
+ * The allocator tries reclaim again only if the LRU lists could cover its need. Without
+ * swap or page cache it turns to the OOM killer, however much the shrinker has left.
+ */
+static int before_oom_kill(struct notifier_block *notifier, unsigned long unused, void *freed)
+{
+	struct kcache *cache = container_of(notifier, struct kcache, oom_notifier);
+	unsigned int flags = memalloc_noreclaim_save();
+
+	*(unsigned long *)freed += give_back(cache, OOM_PAGES, true);
+	memalloc_noreclaim_restore(flags);
+	return NOTIFY_OK;
 }
 
 /* MemAvailable is a sum over all nodes, so one stands in for wherever the pages are. */
@@ -97,13 +120,18 @@ int kcache_shrinker_init(struct kcache *cache)
 	cache->shrinker = shrinker;
 
 	err = kcache_shrinker_register(shrinker, cache->name);
-	if (err)
+	if (err) {
 		shrinker_free(shrinker);
-	return err;
+		return err;
+	}
+	cache->oom_notifier.notifier_call = before_oom_kill;
+	register_oom_notifier(&cache->oom_notifier);
+	return 0;
 }
 
 void kcache_shrinker_exit(struct kcache *cache)
 {
+	unregister_oom_notifier(&cache->oom_notifier);
 	shrinker_free(cache->shrinker);
 	set_reclaimable(cache, 0);
 }

@@ -125,7 +125,7 @@ check_journal_too_large() {
 	local key
 	kcache create small
 	seq -f 'set key%g old' 20000 | kcache -c small pipe >/dev/null
-	kcache -c small dump "$state"/small.aof
+	quietly kcache -c small dump "$state"/small.aof
 	kcache -c small flush
 	kcache -c small config set maxmemory 512kb
 	expect "a journal that does not fit fails to start" 1 '*' systemctl start kcache-journal@small

@@ -124,8 +124,9 @@ static const char *repeat_reads(struct client *client, size_t first, size_t coun
 			return batch.steps[i].origin;
 		if (batch.steps[i].array)
 			reply_array(client, (int64_t)batch.steps[i].array);
-		/* It has been counted as a hit or a miss. */
-		op->flags |= KCACHE_F_PEEK;
+		/* A read that had room has been counted, and has used its key. */
+		if (op->reply.result != -ENOBUFS)
+			op->flags |= KCACHE_F_PEEK;
 		if (batch.steps[i].render == render_value) {
 			fetch_into_reply(client, op);
 		} else {

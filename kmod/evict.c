@@ -186,8 +186,8 @@ static unsigned int weight(struct hunt *hunt, struct kcache_table *table)
 	return READ_ONCE(seg->count);
 }
 
-/* A database, with a chance that follows its number of keys. */
-static unsigned int random_db(struct hunt *hunt)
+/* A database with victims: by its number of keys, or else @evenly. */
+static unsigned int random_db(struct hunt *hunt, bool evenly)
 {
 	unsigned long dbs = READ_ONCE(hunt->cache->databases), total = 0;
 	unsigned int db, chosen = 0;
@@ -196,7 +196,7 @@ static unsigned int random_db(struct hunt *hunt)
 	if (likely(is_power_of_2(dbs)))
 		return __ffs(dbs);
 	kcache_for_each_table(table, db, dbs, hunt->cache) {
-		unsigned int own = weight(hunt, table);
+		unsigned int own = min(weight(hunt, table), evenly ? 1 : UINT_MAX);
 
 		total += own;
 		if (own && mul_u64_u32_shr(total, kcache_random(hunt->cache), 32) < own)
@@ -205,13 +205,13 @@ static unsigned int random_db(struct hunt *hunt)
 	return chosen;
 }
 
-static void sample(struct hunt *hunt)
+static void sample(struct hunt *hunt, bool evenly)
 {
 	int wanted = hunt->samples, found;
 	struct kcache_place place;
 
 	do {
-		kcache_place_enter(&place, hunt->cache, random_db(hunt));
+		kcache_place_enter(&place, hunt->cache, random_db(hunt, evenly));
 		kcache_place_seize_random(&place, hunt->timed);
 		found = min_t(int, kcache_place_population(&place, hunt->timed), wanted);
 		if (found) {
@@ -222,6 +222,18 @@ static void sample(struct hunt *hunt)
 		kcache_place_unlock(&place);
 		wanted -= found;
 	} while (found && wanted);
+}
+
+/*
+ * Redis samples every database each time, and so soon finds the stale keys of a
+ * small one. Now and then is enough for that. Chance and density need fair draws.
+ */
+static bool wants_extra_sample(struct hunt *hunt)
+{
+	enum kcache_ranking ranking = hunt->policy->ranking;
+
+	return !is_power_of_2(READ_ONCE(hunt->cache->databases)) && ranking != KCACHE_BY_CHANCE &&
+	       ranking != KCACHE_BY_DENSITY && kcache_random(hunt->cache) % 4 == 0;
 }
 
 static __always_inline void remove_victim(struct hunt *hunt, struct kcache_place *place)
@@ -370,7 +382,9 @@ bool kcache_evict(struct kcache_room *room)
 		if (hunt.policy->ranking == KCACHE_BY_DENSITY)
 			kcache_adaptive_learn(hunt.cache, hunt.model, hunt.clock);
 		for (tries = 0; !evicted && tries < TRIES; tries++) {
-			sample(&hunt);
+			sample(&hunt, false);
+			if (wants_extra_sample(&hunt))
+				sample(&hunt, true);
 			evicted = evict_from_pool(&hunt);
 		}
 		evicted = evicted || evict_any(&hunt);

@@ -169,7 +169,7 @@ TEST_F(eviction, the_order_spans_databases_and_sizes)
 		ASSERT_EQ(200, store(KEYS("new", 200, .first = 200 * round, .size = 450, .db = 1)));
 	}
 	EXPECT_LE(90, percent_intact(hot));
-	EXPECT_GE(20, percent_intact(cold));
+	EXPECT_EQ(0, intact(cold));
 }
 
 TEST_F(eviction, ranks_stay_sensible_when_the_policy_changes)

@@ -411,7 +411,7 @@ TEST_F(abi, a_bad_value_fails_its_own_set_alone)
 		*MAKE_OP(SET, "a", VALUE(((struct bytes){ end, 2 }))),
 	};
 
-	memcpy(end - 4, "wxyz", 4);
+	memcpy(end - 4, (char[]){ 'w', 'x', 'y', 'z' }, 4);
 	ASSERT_EQ(ARRAY_SIZE(ops), run_batch(cache.fd, ops, ARRAY_SIZE(ops)));
 	EXPECT_EQ(-EFAULT, ops[2].reply.result);
 	EXPECT_TRUE(HOLDS("a", "wx"));

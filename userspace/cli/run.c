@@ -12,7 +12,7 @@
 #include "explain.h"
 #include "fail.h"
 #include "input.h"
-#include "number.h"
+#include "limit.h"
 #include "run.h"
 #include "verbs.h"
 #include "write.h"
@@ -78,13 +78,9 @@ static int run_uncached(struct run *run, const char *why)
 /* There is no use in holding more output than the cache could. */
 static size_t record_limit(struct kcache *cache)
 {
-	char text[FORMAT_MAX];
-	uint64_t limit;
+	uint64_t limit = memory_limit(cache);
 
-	if (kcache_config_get(cache, "maxmemory", text, sizeof(text)) < 0 ||
-	    parse_size(text, &limit) || !limit || limit > KCACHE_VALUE_MAX)
-		return KCACHE_VALUE_MAX;
-	return limit;
+	return limit && limit < KCACHE_VALUE_MAX ? limit : KCACHE_VALUE_MAX;
 }
 
 static void store(struct run *run, const struct record *record, uint64_t token)

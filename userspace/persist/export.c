@@ -7,6 +7,7 @@
 #include "explain.h"
 #include "export.h"
 #include "fail.h"
+#include "operands.h"
 #include "progress.h"
 #include "write.h"
 
@@ -79,8 +80,9 @@ static int emit_records(struct exporter *exporter)
 
 static void put_key(struct resp_buf *records, const struct kcache_op *op)
 {
-	resp_put_bulk(records, op->key_len > KCACHE_KEY_INLINE ? (void *)(uintptr_t)op->key_addr :
-							       op->key, op->key_len);
+	struct resp_str key = op_key(op);
+
+	resp_put_bulk(records, key.ptr, key.len);
 }
 
 static int put_set(struct exporter *exporter, const struct kcache_op *op)

@@ -17,8 +17,8 @@
 #include "explain.h"
 #include "export.h"
 #include "fail.h"
+#include "limit.h"
 #include "notify.h"
-#include "number.h"
 #include "progress.h"
 #include "recorder.h"
 #include "syncer.h"
@@ -288,12 +288,10 @@ static int close_files(struct recorder *recorder, int status)
 /* Expiry needs no record: the file has the deadline. */
 int subscribe_to_changes(struct kcache *cache, size_t *ring_size)
 {
-	uint64_t limit = 0, size = RING_BYTES;
-	char text[FORMAT_MAX];
+	uint64_t limit = memory_limit(cache), size = RING_BYTES;
 	int granted;
 
-	if (kcache_config_get(cache, "maxmemory", text, sizeof(text)) > 0 &&
-	    !parse_u64(text, &limit) && limit && limit / RING_SHARE < size)
+	if (limit && limit / RING_SHARE < size)
 		size = limit / RING_SHARE > KCACHE_RING_MIN ? limit / RING_SHARE : KCACHE_RING_MIN;
 	granted = kcache_subscribe(cache, NULL, 0, KCACHE_CAUSE_ALL & ~KCACHE_CAUSE_EXPIRE,
 				   ALL_DATABASES, size);

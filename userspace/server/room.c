@@ -3,7 +3,7 @@
 
 #include <errno.h>
 
-#include "number.h"
+#include "limit.h"
 
 /* A full cache stops short of its limit by its reserve, and by less than one slab. */
 #define FULL_MARGIN	(128U << 10)
@@ -23,18 +23,6 @@ static uint64_t counter(const char *name)
 
 	kcache_stat(server.cache, name, &value);
 	return value;
-}
-
-/* 0 for none. */
-static uint64_t memory_limit(void)
-{
-	char text[FORMAT_MAX];
-	uint64_t limit;
-
-	if (kcache_config_get(server.cache, "maxmemory", text, sizeof(text)) < 0 ||
-	    parse_u64(text, &limit))
-		return 0;
-	return limit;
 }
 
 static bool policy_starts_with(const char *word)
@@ -71,7 +59,7 @@ void room_reconsider(void)
 
 static bool is_full(void)
 {
-	uint64_t limit = memory_limit(), used = counter("used_memory");
+	uint64_t limit = memory_limit(server.cache), used = counter("used_memory");
 
 	if (!limit || used + FULL_MARGIN <= limit || policy_starts_with("allkeys") ||
 	    (policy_starts_with("volatile") && counter("expires")))
@@ -95,7 +83,8 @@ bool room_is_exhausted(int64_t now_ms)
 
 bool room_is_ample(size_t writes, size_t bytes)
 {
-	uint64_t limit = memory_limit(), need = 2 * (uint64_t)bytes + (uint64_t)writes * FULL_MARGIN;
+	uint64_t limit = memory_limit(server.cache);
+	uint64_t need = 2 * (uint64_t)bytes + (uint64_t)writes * FULL_MARGIN;
 
 	return !limit || need + counter("used_memory") <= limit ||
 	       (need <= limit / 2 && policy_starts_with("allkeys"));

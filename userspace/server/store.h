@@ -8,6 +8,7 @@
 #define SERVER_STORE_H
 
 #include "command.h"
+#include "operands.h"
 
 /* Each operation gets a result, also if the call as a whole fails. */
 void store_submit(struct kcache_op *ops, size_t count);
@@ -43,17 +44,6 @@ static inline struct expiry item_expiry(const struct item *item)
 int item_load(struct item *item, unsigned int db, struct resp_str key, uint32_t flags);
 void item_free(struct item *item);
 #define SCOPED_ITEM(name) struct item name __attribute__((cleanup(item_free))) = {}
-
-static inline struct resp_str op_key(const struct kcache_op *op)
-{
-	return (struct resp_str){ op->key_len > KCACHE_KEY_INLINE ? (char *)(uintptr_t)op->key_addr :
-								    (const char *)op->key, op->key_len };
-}
-
-static inline struct resp_str op_value(const struct kcache_op *op)
-{
-	return (struct resp_str){ (char *)(uintptr_t)op->value, op->value_len };
-}
 
 static inline void op_set_value(struct kcache_op *op, struct resp_str value, struct expiry expiry)
 {

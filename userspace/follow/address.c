@@ -8,16 +8,6 @@
 
 #define DEFAULT_PORT 6379
 
-struct resp_str cut(struct resp_str *text, char separator)
-{
-	const char *found = memchr(text->ptr, separator, text->len);
-	struct resp_str head = { text->ptr, found ? (size_t)(found - text->ptr) : text->len };
-
-	text->ptr += head.len + !!found;
-	text->len -= head.len + !!found;
-	return head;
-}
-
 bool parse_host(struct resp_str text, char *host)
 {
 	if (text.len >= HOST_MAX)
@@ -95,12 +85,12 @@ static const char *parse_authority(struct resp_str text, struct address *address
 	if (bracketed) {
 		if (!memchr(text.ptr, ']', text.len))
 			return "the URL's [ has no ]";
-		cut(&text, '[');
-		host = cut(&text, ']');
-		if (cut(&text, ':').len)
+		resp_cut(&text, '[');
+		host = resp_cut(&text, ']');
+		if (resp_cut(&text, ':').len)
 			return "only :PORT may follow the URL's ]";
 	} else {
-		host = cut(&text, ':');
+		host = resp_cut(&text, ':');
 		if (memchr(text.ptr, ':', text.len))
 			return "an IPv6 address in a URL needs brackets, as in redis://[::1]:6379";
 	}
@@ -132,10 +122,10 @@ const char *parse_url(const char *text, struct url *url)
 	if (strpbrk(text, "?#"))
 		return "the URL takes no ? or # part; see kcache follow --help for the options";
 	rest = (struct resp_str){ text, strlen(text) };
-	error = parse_authority(cut(&rest, '/'), &url->address);
+	error = parse_authority(resp_cut(&rest, '/'), &url->address);
 	if (error)
 		return error;
-	db = cut(&rest, '/');
+	db = resp_cut(&rest, '/');
 	if (rest.len || (db.len && (!resp_to_int(db, &number) || number < 0 || number > INT32_MAX)))
 		return "the URL's path must be a database's number";
 	url->db = number;

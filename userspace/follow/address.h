@@ -31,7 +31,4 @@ bool parse_endpoint(struct resp_str text, struct address *address);
 /* Returns @text, of ADDRESS_TEXT_MAX bytes. */
 const char *format_address(char *text, const struct address *address);
 
-/* Take from @text what comes before the first @separator, or all of it. */
-struct resp_str cut(struct resp_str *text, char separator);
-
 #endif

@@ -11,7 +11,7 @@ struct resp_str reply_text(const struct resp_value *reply)
 
 	if (reply->type != RESP_VERBATIM)
 		return reply->type == RESP_BULK ? text : (struct resp_str){ "", 0 };
-	cut(&text, ':');
+	resp_cut(&text, ':');
 	return text;
 }
 
@@ -154,7 +154,7 @@ static int greeted(struct session *session, struct primary *primary, const struc
 	if (check_role(primary, reply))
 		return -1;
 	version = field(reply, "version");
-	primary->tells_deadlines = resp_to_int(cut(&version, '.'), &major) && major >= 7;
+	primary->tells_deadlines = resp_to_int(resp_cut(&version, '.'), &major) && major >= 7;
 	start_tracking(session, primary);
 	return 0;
 }

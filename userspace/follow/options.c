@@ -58,9 +58,7 @@ static int read_max_stale(const struct call *call, int64_t *ms)
 		return EXIT_DONE;
 	}
 	*ms = MAX_STALE_MS;
-	if (duration_option(call, "max-stale", MAX_STALE_MIN_MS, ms))
-		return EXIT_ERROR;
-	return *ms > KCACHE_TTL_MAX ? fail("--max-stale is too long; use off") : EXIT_DONE;
+	return duration_option(call, "max-stale", MAX_STALE_MIN_MS, ms);
 }
 
 int read_options(const struct call *call, struct options *options)

@@ -6,7 +6,6 @@
 #include "cmdline/explain.h"
 #include "util/escape.h"
 #include "util/fail.h"
-#include "address.h"
 #include "problem.h"
 
 struct problem last_problem;
@@ -29,7 +28,7 @@ void note_cache_problem(int err)
 
 bool error_is(struct resp_str error, const char *code)
 {
-	return resp_is(cut(&error, ' '), code);
+	return resp_is(resp_cut(&error, ' '), code);
 }
 
 static bool is_passing(struct resp_str error)

@@ -170,10 +170,10 @@ static int count_swaps(struct session *session, struct primary *primary,
 		return 0;
 	}
 	while (text.len) {
-		struct resp_str line = cut(&text, '\n');
+		struct resp_str line = resp_cut(&text, '\n');
 
-		if (resp_is(cut(&line, '='), "cmdstat_swapdb:calls"))
-			resp_to_int(cut(&line, ','), &swaps);
+		if (resp_is(resp_cut(&line, '='), "cmdstat_swapdb:calls"))
+			resp_to_int(resp_cut(&line, ','), &swaps);
 	}
 	if (swaps != primary->swaps && session->started)
 		session->loader.wanted = true;

@@ -21,6 +21,17 @@ static inline bool resp_is(struct resp_str str, const char *word)
 	return str.len == strlen(word) && !strncasecmp(str.ptr, word, str.len);
 }
 
+/* Take from @text what comes before the first @separator, or all of it. */
+static inline struct resp_str resp_cut(struct resp_str *text, char separator)
+{
+	const char *found = memchr(text->ptr, separator, text->len);
+	struct resp_str head = { text->ptr, found ? (size_t)(found - text->ptr) : text->len };
+
+	text->ptr += head.len + !!found;
+	text->len -= head.len + !!found;
+	return head;
+}
+
 /* Canonical decimal only, as in Redis: no '+', space, leading zero or "-0". */
 bool resp_to_int(struct resp_str str, int64_t *number);
 

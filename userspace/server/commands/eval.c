@@ -32,29 +32,19 @@ struct evaluation {
 };
 
 /* Split @text at the first @separator, and return what came before. */
-static struct resp_str next_word(struct resp_str *text, char separator)
-{
-	const char *end = memchr(text->ptr, separator, text->len);
-	struct resp_str word = { text->ptr, end ? (size_t)(end - text->ptr) : text->len };
-
-	text->ptr += word.len + !!end;
-	text->len -= word.len + !!end;
-	return word;
-}
-
 /* The first line of @source if that starts with "#!", without its line feed; else nothing. */
 static struct resp_str shebang_of(struct resp_str source)
 {
 	if (source.len < 2 || memcmp(source.ptr, "#!", 2))
 		source.len = 0;
-	return next_word(&source, '\n');
+	return resp_cut(&source, '\n');
 }
 
 /* The flags that have no effect are about states in which Redis refuses to start a script. */
 static bool read_flags(struct evaluation *evaluation, struct resp_str flags)
 {
 	while (flags.len) {
-		struct resp_str flag = next_word(&flags, ',');
+		struct resp_str flag = resp_cut(&flags, ',');
 
 		if (resp_is(flag, "no-writes")) {
 			evaluation->flags |= SCRIPT_NO_WRITES;
@@ -83,17 +73,17 @@ static bool read_shebang(struct evaluation *evaluation)
 		return false;
 	}
 	line.len -= line.ptr[line.len - 1] == '\r';
-	word = next_word(&line, ' ');
+	word = resp_cut(&line, ' ');
 	if (!resp_is(word, "#!lua")) {
 		reply_error(client, "ERR Unexpected engine in script shebang: %.*s", ECHO(word));
 		return false;
 	}
 	while (line.len) {
-		struct resp_str option = next_word(&line, ' '), flags = option;
+		struct resp_str option = resp_cut(&line, ' '), flags = option;
 
 		if (!option.len)
 			continue;
-		if (!resp_is(next_word(&flags, '='), "flags")) {
+		if (!resp_is(resp_cut(&flags, '='), "flags")) {
 			reply_error(client, "ERR Unknown lua shebang option: %.*s", ECHO(option));
 			return false;
 		}

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include <errno.h>
+#include <limits.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #include "cli/top/overview.h"
@@ -52,6 +54,28 @@ int list_caches(struct cache_names *caches)
 		return fail("%s", access(NODE_DIR, F_OK) ? explain_open("default", -ENOENT) :
 			    "there is no sysfs here to list the caches; their nodes are in " NODE_DIR);
 	return err < 0 ? fail("cannot list the caches: %s", strerror(-err)) : EXIT_DONE;
+}
+
+bool read_cache_word(const char *cache, const char *file, char word[FORMAT_MAX])
+{
+	char path[PATH_MAX];
+	FILE *stream;
+	bool found;
+
+	snprintf(path, sizeof(path), CLASS_DIR "/%s/%s", cache, file);
+	stream = fopen(path, "re");
+	if (!stream)
+		return false;
+	found = fscanf(stream, "%31s", word) == 1;
+	fclose(stream);
+	return found;
+}
+
+bool read_cache_number(const char *cache, const char *file, uint64_t *number)
+{
+	char word[FORMAT_MAX];
+
+	return read_cache_word(cache, file, word) && !parse_u64(word, number);
 }
 
 int check_cache_name(const char *name)

@@ -1,12 +1,10 @@
 // SPDX-License-Identifier: MIT
-#include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <unistd.h>
 
-#include "cmdline/explain.h"
 #include "util/fail.h"
 #include "util/number.h"
+#include "caches.h"
 #include "memory_limits.h"
 
 /* A full cache stays a little under its limit: writers leave headroom, and pages come in runs. */
@@ -40,26 +38,13 @@ const char *describe_limit(const struct report *stats, enum memory_limit limit)
 	return text;
 }
 
-/* From sysfs, since anyone may read that for every cache. */
-static uint64_t read_number(const char *cache, const char *file, uint64_t otherwise)
-{
-	char path[PATH_MAX], text[FORMAT_MAX];
-	uint64_t number = otherwise;
-	FILE *stream;
-
-	snprintf(path, sizeof(path), CLASS_DIR "/%s/%s", cache, file);
-	stream = fopen(path, "re");
-	if (!stream)
-		return otherwise;
-	if (fgets(text, sizeof(text), stream))
-		number = strtoull(text, NULL, 10);
-	fclose(stream);
-	return number;
-}
-
 uint64_t maxmemory_of(const char *name)
 {
-	return read_number(name, "maxmemory", sysconf(_SC_PHYS_PAGES) / 10 * sysconf(_SC_PAGESIZE));
+	uint64_t maxmemory;
+
+	if (read_cache_number(name, "maxmemory", &maxmemory))
+		return maxmemory;
+	return sysconf(_SC_PHYS_PAGES) / 10 * sysconf(_SC_PAGESIZE);
 }
 
 uint64_t add_sizes(uint64_t a, uint64_t b)
@@ -83,12 +68,15 @@ uint64_t promised_memory(void)
 
 const char *limits_conflict(uint64_t promised)
 {
-	uint64_t shared = read_number("default", "stats/all_caches_limit", UINT64_MAX);
-	uint64_t host = add_sizes(read_number("default", "stats/all_caches_used_memory", 0),
-				  read_number("default", "stats/host_spare_memory", UINT64_MAX));
+	uint64_t shared, used, spare, host;
 	char sum[FORMAT_MAX], limit[FORMAT_MAX];
 	static char text[256];
 
+	if (!read_cache_number("default", "stats/all_caches_limit", &shared) ||
+	    !read_cache_number("default", "stats/all_caches_used_memory", &used) ||
+	    !read_cache_number("default", "stats/host_spare_memory", &spare))
+		return NULL;
+	host = add_sizes(used, spare);
 	if (promised <= shared && promised <= host)
 		return NULL;
 	format_size(sum, promised);

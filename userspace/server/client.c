@@ -37,7 +37,7 @@ static size_t client_holds(const struct client *client)
 	       client->watches.bytes;
 }
 
-void client_free(struct client *client)
+static void client_free(struct client *client)
 {
 	if (client->readable)
 		event_free(client->readable);

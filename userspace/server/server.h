@@ -106,7 +106,6 @@ void listen_stop(void);
 
 /* client.c */
 void client_accept(int fd, bool tcp, const char *address);
-void client_free(struct client *client);
 /* Set whether the client may run commands, and the limits that go with that. */
 void client_trust(struct client *client, bool trusted);
 /*

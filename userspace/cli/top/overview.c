@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
 #include <inttypes.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
@@ -17,39 +16,17 @@ struct activity {
 	double hits, lookups, operations_per_s, evictions_per_s;
 };
 
-static bool read_word(const char *cache, const char *file, char word[FORMAT_MAX])
-{
-	char path[PATH_MAX];
-	FILE *stream;
-	bool found;
-
-	snprintf(path, sizeof(path), CLASS_DIR "/%s/%s", cache, file);
-	stream = fopen(path, "re");
-	if (!stream)
-		return false;
-	found = fscanf(stream, "%31s", word) == 1;
-	fclose(stream);
-	return found;
-}
-
-static bool read_number(const char *cache, const char *file, uint64_t *number)
-{
-	char word[FORMAT_MAX];
-
-	return read_word(cache, file, word) && !parse_u64(word, number);
-}
-
 static bool read_summary(const char *name, struct cache_summary *cache)
 {
 	memcpy(cache->name, name, sizeof(cache->name));
-	return read_word(name, "maxmemory_policy", cache->policy) &&
-	       read_number(name, "maxmemory", &cache->limit) &&
-	       read_number(name, "stats/used_memory", &cache->used) &&
-	       read_number(name, "stats/keys", &cache->keys) &&
-	       read_number(name, "stats/keyspace_hits", &cache->hits) &&
-	       read_number(name, "stats/keyspace_misses", &cache->misses) &&
-	       read_number(name, "stats/total_commands_processed", &cache->operations) &&
-	       read_number(name, "stats/evicted_keys", &cache->evictions);
+	return read_cache_word(name, "maxmemory_policy", cache->policy) &&
+	       read_cache_number(name, "maxmemory", &cache->limit) &&
+	       read_cache_number(name, "stats/used_memory", &cache->used) &&
+	       read_cache_number(name, "stats/keys", &cache->keys) &&
+	       read_cache_number(name, "stats/keyspace_hits", &cache->hits) &&
+	       read_cache_number(name, "stats/keyspace_misses", &cache->misses) &&
+	       read_cache_number(name, "stats/total_commands_processed", &cache->operations) &&
+	       read_cache_number(name, "stats/evicted_keys", &cache->evictions);
 }
 
 int read_overview(struct overview *overview)
@@ -58,7 +35,7 @@ int read_overview(struct overview *overview)
 
 	if (list_caches(&names))
 		return EXIT_ERROR;
-	if (!read_number("default", "stats/all_caches_limit", &overview->limit_of_all))
+	if (!read_cache_number("default", "stats/all_caches_limit", &overview->limit_of_all))
 		return fail("cannot read the limit of all caches in " CLASS_DIR "/default/stats");
 	overview->at_ms = monotonic_ms();
 	overview->count = 0;

@@ -43,30 +43,28 @@ static int file_name(char file[NAME_SIZE], const char *name)
 	return 0;
 }
 
-/* Put in @rest, of KCACHE_REPORT_MAX bytes, what follows @name on its line of a report. */
+/* Read a report into @text, of KCACHE_REPORT_MAX bytes, and find what follows @name on its line. */
 static int report_line(struct kcache *cache, enum kcache_report_kind kind, const char *name,
-		       char *rest)
+		       char *text, char **rest)
 {
-	char text[KCACHE_REPORT_MAX] = "";
-	char word[NAME_SIZE];
-	char *lines = text, *first_word, *value;
+	char word[NAME_SIZE], *first_word;
 	ssize_t ret;
 
 	if (file_name(word, name))
 		return -ENOENT;
-	ret = kcache_report(cache, kind, text, sizeof(text));
+	ret = kcache_report(cache, kind, text, KCACHE_REPORT_MAX);
 	if (ret < 0)
 		return (int)ret;
-	while (kcache_report_next(&lines, &first_word, &value))
+	while (kcache_report_next(&text, &first_word, rest))
 		if (!strcmp(first_word, word))
-			return kcache_copy_text(rest, KCACHE_REPORT_MAX, value);
+			return 0;
 	return -ENOENT;
 }
 
 int kcache_stat(struct kcache *cache, const char *name, uint64_t *value)
 {
-	char rest[KCACHE_REPORT_MAX];
-	int err = report_line(cache, KCACHE_REPORT_STATS, name, rest);
+	char text[KCACHE_REPORT_MAX] uninitialized, *rest;
+	int err = report_line(cache, KCACHE_REPORT_STATS, name, text, &rest);
 
 	if (!err)
 		*value = strtoull(rest, NULL, 10);
@@ -75,30 +73,31 @@ int kcache_stat(struct kcache *cache, const char *name, uint64_t *value)
 
 int kcache_count(struct kcache *cache, unsigned int db, uint64_t *keys, uint64_t *expires)
 {
-	char rest[KCACHE_REPORT_MAX] = "0 0";
-	char name[16], *after_keys;
+	char text[KCACHE_REPORT_MAX] uninitialized, *rest;
+	const char digits[] = { (char)('0' + db / 10), (char)('0' + db % 10), '\0' };
 	uint64_t key_count;
 	int err;
 
 	if (db >= KCACHE_DATABASES)
 		return -ECHRNG;
-	snprintf(name, sizeof(name), "%u", db);
-	err = report_line(cache, KCACHE_REPORT_DATABASES, name, rest);
+	err = report_line(cache, KCACHE_REPORT_DATABASES, digits + (db < 10), text, &rest);
 	/* An empty database has no line. */
-	if (err && err != -ENOENT)
+	if (err == -ENOENT)
+		rest = strcpy(text, "0 0");
+	else if (err)
 		return err;
-	key_count = strtoull(rest, &after_keys, 10);
+	key_count = strtoull(rest, &rest, 10);
 	if (keys)
 		*keys = key_count;
 	if (expires)
-		*expires = strtoull(after_keys, NULL, 10);
+		*expires = strtoull(rest, NULL, 10);
 	return 0;
 }
 
 ssize_t kcache_config_get(struct kcache *cache, const char *name, char *buf, size_t buf_len)
 {
-	char rest[KCACHE_REPORT_MAX];
-	int err = report_line(cache, KCACHE_REPORT_SETTINGS, name, rest);
+	char text[KCACHE_REPORT_MAX] uninitialized, *rest;
+	int err = report_line(cache, KCACHE_REPORT_SETTINGS, name, text, &rest);
 	size_t len;
 
 	if (err)

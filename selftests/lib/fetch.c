@@ -263,6 +263,42 @@ TEST_F(fetch, one_thread_polls_for_its_own_computation_but_does_not_sleep_for_it
 	EXPECT_EQ(0, counter("leases") + counter("lease_waiters"));
 }
 
+TEST_F(fetch, a_short_buffer_gets_the_length_and_neither_a_lease_nor_a_count)
+{
+	static const size_t sizes[] = { 100, 100000 };
+	static char value[100000], buf[sizeof(value)];
+	struct kcache *reader = warm(OPEN(.flags = variant->flags | KCACHE_OPEN_READ_ONLY));
+	const struct kcache_fetch_options *due = KCACHE_FETCH_OPTIONS(.refresh_ms = 2 * HOUR);
+	struct kcache_lease *lease;
+	size_t room = sizeof(buf);
+
+	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++) {
+		memset(value, 'a' + (int)i, sizeof(value));
+		ASSERT_EQ(-ENOENT, kcache_lease_begin_into(handle, S("key"), NULL, buf, &room, &lease));
+		ASSERT_EQ(0, kcache_lease_fill(lease, value, sizes[i], HOUR));
+
+		for (int way = 0; way < 3; way++) {
+			struct kcache *asker = way == 2 ? reader : handle;
+			const struct kcache_fetch_options *options = way ? due : NULL;
+
+			room = sizes[i] - 1;
+			EXPECT_EQ(-ENOBUFS, kcache_lease_begin_into(asker, S("key"), options, buf, &room, &lease));
+			EXPECT_EQ(sizes[i], room);
+			EXPECT_EQ(NULL, lease);
+			EXPECT_EQ(0, counter("leases"));
+
+			memset(buf, 0, sizeof(buf));
+			EXPECT_EQ(sizes[i], kcache_lease_begin_into(asker, S("key"), options, buf, &room, &lease));
+			EXPECT_EQ(0, memcmp(buf, value, sizes[i]));
+			EXPECT_EQ(way == 1, lease != NULL);
+			kcache_lease_cancel(lease);
+		}
+		ASSERT_EQ(0, kcache_del(handle, S("key")));
+	}
+	EXPECT_EQ(6, counter("keyspace_hits"));
+	EXPECT_EQ(2, counter("keyspace_misses"));
+}
+
 TEST_F(fetch, a_poller_without_a_descriptor_to_spare_computes)
 {
 	struct kcache_lease *holder, *poller;

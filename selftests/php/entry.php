@@ -56,6 +56,16 @@ same('a delete meanwhile keeps the result out', [1, false],
 same('false is a value', [false, false], [apcu_entry('false', fn() => false), apcu_entry('false', fn() => true)]);
 kcache('set', 't:damaged', "\xc1v-damaged-bytes");
 same('a damaged value is computed anew', [1, 1], [apcu_entry('damaged', fn() => 1), apcu_fetch('damaged')]);
+kcache('set', 't:damaged', "\xc1v" . str_repeat('long', 5000));
+same('so is a long one', [2, 2], [apcu_entry('damaged', fn() => 2), apcu_fetch('damaged')]);
+foreach ([16384, 16385, 1 << 20] as $size) {
+	foreach (['string' => str_repeat('x', $size), 'array' => [str_repeat('x', $size)]] as $kind => $long) {
+		$before = [counter('keyspace_hits'), counter('keyspace_misses')];
+		$found = [apcu_entry("$kind $size", fn() => $long), apcu_entry("$kind $size", fn() => 'again')];
+		same("a long $kind ($size) comes back, and counts as one miss and one hit", [true, 1, 1],
+		     [$found === [$long, $long], counter('keyspace_hits') - $before[0], counter('keyspace_misses') - $before[1]]);
+	}
+}
 
 $fiber = new Fiber(fn() => apcu_entry('fiber', fn() => Fiber::suspend()));
 $fiber->start();

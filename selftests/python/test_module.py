@@ -196,7 +196,17 @@ def test_a_large_value_that_keeps_changing_its_size_is_read_whole():
     writer.start()
     while writer.is_alive():
         assert cache.get("key") in values and cache.get_many(["key"])[0] in values
+        assert cache.fetch("key", bytes) in values
     assert cache.get_many(["key", "missing"]) == [values[-1], None] and cache.get("key") == values[-1]
+
+
+def test_a_large_value_is_fetched_and_refreshed_as_a_small_one_is():
+    for size in 0, 256 << 10, (256 << 10) + 1, 1 << 20:
+        old, new, before = os.urandom(size), os.urandom(size), cache.stats()
+        assert cache.fetch(f"{size}", lambda: old, 3600) == cache.fetch(f"{size}", lambda: new) == old
+        assert cache.fetch(f"{size}", lambda: new, refresh=7200) == cache.get(f"{size}") == new
+        after = cache.stats()
+        assert [after[name] - before[name] for name in ("keyspace_hits", "keyspace_misses", "leases")] == [3, 1, 0]
 
 
 def area(width, height=2, *more, **options):

@@ -72,9 +72,9 @@ size_t kcache_run_mapped_reads(struct kcache *cache, struct kcache_op *ops, size
 /* The same for reads alone, none of them packed. *@confirmed tells whether all held at one moment. */
 size_t kcache_run_mapped_snapshot(struct kcache *cache, struct kcache_op *ops, size_t count,
 				  bool *confirmed);
-/* As kcache_get_alloc(), but -ENOENT unless the mapping has the key with over @refresh_ms left. */
+/* As kcache_get(), but -ENOENT unless the mapping has the key with over @refresh_ms left. */
 ssize_t kcache_get_mapped_hit(struct kcache *cache, const void *key, size_t key_len,
-			      uint64_t refresh_ms, void **value);
+			      uint64_t refresh_ms, void *buf, size_t buf_len);
 
 #pragma GCC visibility pop
 

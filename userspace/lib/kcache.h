@@ -302,6 +302,13 @@ struct kcache_lease;
 ssize_t kcache_lease_begin(struct kcache *cache, const void *key, size_t key_len,
 			   const struct kcache_fetch_options *options, void **value,
 			   struct kcache_lease **lease);
+/*
+ * The same with the value in the caller's own memory, of *@buf_len bytes, and no zero byte
+ * after it. After -ENOBUFS there is no lease, and *@buf_len is the value's length.
+ */
+ssize_t kcache_lease_begin_into(struct kcache *cache, const void *key, size_t key_len,
+				const struct kcache_fetch_options *options, void *buf,
+				size_t *buf_len, struct kcache_lease **lease);
 /* A length and *@value; -ENOENT, to compute; or -EINTR, after which the wait may go on. */
 ssize_t kcache_lease_wait(struct kcache_lease *lease, void **value);
 /* The same, or -EINPROGRESS: call again when *@fd is readable, or after *@timeout_ms. */

@@ -25,6 +25,25 @@ struct kcache_lease {
 	pid_t pid;		/* a forked child must not end its parent's lease */
 };
 
+/* Where a value goes: to *@allocated, from malloc(); or if that is NULL, to the caller's @buf. */
+struct destination {
+	void **allocated;
+	void *buf;
+	size_t *buf_len;
+};
+
+#define ALLOCATED(value) (&(struct destination){ .allocated = (value) })
+
+static int exec_for_value(struct kcache *cache, struct kcache_op *op, const struct destination *to)
+{
+	if (to->allocated)
+		return kcache_exec_alloc(cache, op, to->allocated);
+	kcache_op_buf(op, to->buf, *to->buf_len);
+	if (kcache_exec(cache, op) == -ENOBUFS)
+		*to->buf_len = (size_t)op->reply.size;
+	return op->reply.result;
+}
+
 static void release(struct kcache_lease *lease, uint32_t flags)
 {
 	struct kcache_op op;
@@ -41,22 +60,25 @@ static void release(struct kcache_lease *lease, uint32_t flags)
 static bool is_callers_mistake(int err)
 {
 	return err == -ENAMETOOLONG || err == -ERANGE || err == -EFAULT || err == -EBADF ||
-	       err == -ENOTTY;
+	       err == -ENOTTY || err == -ENOBUFS;
 }
 
 /* Nothing will be stored: without a lease the result could bury a delete made meanwhile. */
-static ssize_t read_without_lease(struct kcache_lease *lease, int refusal, void **value)
+static ssize_t read_without_lease(struct kcache_lease *lease, int refusal,
+				  const struct destination *to)
 {
-	ssize_t len;
+	struct kcache_op op;
+	int len;
 
 	release(lease, 0);
 	lease->refusal = refusal;
-	len = kcache_get_alloc(lease->cache, lease->key, lease->key_len, value);
-	return len >= 0 || is_callers_mistake((int)len) ? len : -ENOENT;
+	op_prep(lease->cache, &op, KCACHE_OP_GET, lease->key, lease->key_len);
+	len = exec_for_value(lease->cache, &op, to);
+	return len >= 0 || is_callers_mistake(len) ? len : -ENOENT;
 }
 
 /* Ask for the value or the lease, from the place in the queue if there is one. */
-static ssize_t ask(struct kcache_lease *lease, uint32_t flags, void **value)
+static ssize_t ask(struct kcache_lease *lease, uint32_t flags, const struct destination *to)
 {
 	struct kcache_op op;
 	int ret;
@@ -68,7 +90,7 @@ static ssize_t ask(struct kcache_lease *lease, uint32_t flags, void **value)
 	op.lease.wait_ms = lease->wait_ms;
 	op.lease.refresh_ms = lease->refresh_ms;
 	op.reply.token = 0;
-	ret = kcache_exec_alloc(lease->cache, &op, value);
+	ret = exec_for_value(lease->cache, &op, to);
 
 	if (op.reply.token && !lease->pid)
 		lease->pid = getpid();
@@ -79,7 +101,7 @@ static ssize_t ask(struct kcache_lease *lease, uint32_t flags, void **value)
 		lease->timeout_ms = op.reply.ttl_ms < INT32_MAX ? (int)op.reply.ttl_ms : INT32_MAX;
 	if (ret >= 0 || ret == -ENOENT || lease->waiting || is_callers_mistake(ret))
 		return ret;
-	return read_without_lease(lease, ret, value);
+	return read_without_lease(lease, ret, to);
 }
 
 /* A hit needs no memory of its own, so a lease starts on the stack. */
@@ -98,31 +120,22 @@ static struct kcache_lease *move_to_heap(const struct kcache_lease *from)
 	return lease;
 }
 
-ssize_t kcache_lease_begin(struct kcache *cache, const void *key, size_t key_len,
-			   const struct kcache_fetch_options *options, void **value,
-			   struct kcache_lease **lease)
+static ssize_t begin_in_kernel(struct kcache *cache, const void *key, size_t key_len,
+			       const struct kcache_fetch_options *options,
+			       const struct destination *to, struct kcache_lease **lease)
 {
-	struct kcache_fetch_options known;
-	struct kcache_lease first;
-	ssize_t ret = kcache_copy_options(&known, sizeof(known), options);
-
-	*value = NULL;
-	*lease = NULL;
-	if (ret)
-		return ret;
-	ret = kcache_get_mapped_hit(cache, key, key_len, known.refresh_ms, value);
-	if (ret != -ENOENT)
-		return ret;
-	first = (struct kcache_lease){
+	struct kcache_lease first = {
 		.cache = cache, .key = key, .key_len = key_len, .eventfd = -1,
-		.hold_ms = known.hold_ms ? known.hold_ms : DEFAULT_HOLD_MS,
-		.wait_ms = known.wait_ms ? known.wait_ms : DEFAULT_WAIT_MS,
-		.refresh_ms = known.refresh_ms,
+		.hold_ms = options->hold_ms ? options->hold_ms : DEFAULT_HOLD_MS,
+		.wait_ms = options->wait_ms ? options->wait_ms : DEFAULT_WAIT_MS,
+		.refresh_ms = options->refresh_ms,
 	};
+	ssize_t ret;
+
 	if (cache->read_only)
-		ret = read_without_lease(&first, -EACCES, value);
+		ret = read_without_lease(&first, -EACCES, to);
 	else
-		ret = ask(&first, KCACHE_F_QUEUE, value);
+		ret = ask(&first, KCACHE_F_QUEUE, to);
 	if (!first.token && ret != -ENOENT)
 		return ret;
 
@@ -133,10 +146,46 @@ ssize_t kcache_lease_begin(struct kcache *cache, const void *key, size_t key_len
 	return ret >= 0 ? ret : -ENOMEM;
 }
 
+ssize_t kcache_lease_begin(struct kcache *cache, const void *key, size_t key_len,
+			   const struct kcache_fetch_options *options, void **value,
+			   struct kcache_lease **lease)
+{
+	char stack[STACK_VALUE_MAX] uninitialized;
+	struct kcache_fetch_options known;
+	ssize_t ret = kcache_copy_options(&known, sizeof(known), options);
+
+	*value = NULL;
+	*lease = NULL;
+	if (ret)
+		return ret;
+	ret = kcache_get_mapped_hit(cache, key, key_len, known.refresh_ms, stack, sizeof(stack));
+	if (ret < 0)
+		return begin_in_kernel(cache, key, key_len, &known, ALLOCATED(value), lease);
+	*value = kcache_dup_value(stack, (size_t)ret);
+	return *value ? ret : -ENOMEM;
+}
+
+ssize_t kcache_lease_begin_into(struct kcache *cache, const void *key, size_t key_len,
+				const struct kcache_fetch_options *options, void *buf,
+				size_t *buf_len, struct kcache_lease **lease)
+{
+	struct kcache_fetch_options known;
+	ssize_t ret = kcache_copy_options(&known, sizeof(known), options);
+
+	*lease = NULL;
+	if (ret)
+		return ret;
+	ret = kcache_get_mapped_hit(cache, key, key_len, known.refresh_ms, buf, *buf_len);
+	if (ret >= 0)
+		return ret;
+	return begin_in_kernel(cache, key, key_len, &known,
+			       &(struct destination){ .buf = buf, .buf_len = buf_len }, lease);
+}
+
 ssize_t kcache_lease_wait(struct kcache_lease *lease, void **value)
 {
 	*value = NULL;
-	return lease->waiting ? ask(lease, 0, value) : -EINVAL;
+	return lease->waiting ? ask(lease, 0, ALLOCATED(value)) : -EINVAL;
 }
 
 static int attach_eventfd(struct kcache_lease *lease)
@@ -167,7 +216,7 @@ ssize_t kcache_lease_poll(struct kcache_lease *lease, void **value, int *fd, int
 		release(lease, 0);
 		lease->wait_ms = 0;
 	}
-	ret = ask(lease, KCACHE_F_QUEUE, value);
+	ret = ask(lease, KCACHE_F_QUEUE, ALLOCATED(value));
 	*fd = lease->eventfd;
 	*timeout_ms = lease->timeout_ms;
 	return ret;

@@ -5,8 +5,8 @@
 #define NS_PER_MS	1000000
 /* How far the two clocks may differ and still be taken for the kernel's. */
 #define CLOCK_SKEW_NS	500000
-/* Among more reads than this, some write is likely to have come near one. */
-#define MAPPED_SNAPSHOT_MAX 256
+/* Each read's witness is on the stack. Among more, some write is likely to have come near one. */
+#define MAPPED_SNAPSHOT_MAX 1024
 
 static uint64_t clock_ns(clockid_t id)
 {
@@ -114,15 +114,11 @@ ssize_t kcache_get(struct kcache *cache, const void *key, size_t key_len, void *
 }
 
 /* A small value from the mapping into memory from malloc(). Returns what view_read() does. */
-static ssize_t read_value_alloc(struct kcache *cache, const void *key, size_t key_len,
-				uint32_t flags, uint64_t margin_ms, void **value)
+static ssize_t read_value_alloc(struct kcache *cache, const void *key, size_t key_len, void **value)
 {
 	char stack[STACK_VALUE_MAX] uninitialized;
 	/* With no end to the buffer, a value that is too large for the stack is the kernel's. */
-	struct read read = {
-		.flags = flags | READ_NO_TTL, .buf = stack, .buf_len = UINT32_MAX,
-		.margin_ms = margin_ms,
-	};
+	struct read read = { .flags = READ_NO_TTL, .buf = stack, .buf_len = UINT32_MAX };
 	int len = read_value(cache, key, key_len, &read);
 
 	_Static_assert(STACK_VALUE_MAX > KCACHE_SHAPE_INLINE_MAX, "any small value must fit");
@@ -135,7 +131,7 @@ static ssize_t read_value_alloc(struct kcache *cache, const void *key, size_t ke
 
 ssize_t kcache_get_alloc(struct kcache *cache, const void *key, size_t key_len, void **value)
 {
-	ssize_t len = read_value_alloc(cache, key, key_len, 0, 0, value);
+	ssize_t len = read_value_alloc(cache, key, key_len, value);
 	struct kcache_op op;
 
 	if (likely(is_answer((int)len)))
@@ -146,14 +142,21 @@ ssize_t kcache_get_alloc(struct kcache *cache, const void *key, size_t key_len, 
 }
 
 ssize_t kcache_get_mapped_hit(struct kcache *cache, const void *key, size_t key_len,
-			      uint64_t refresh_ms, void **value)
+			      uint64_t refresh_ms, void *buf, size_t buf_len)
 {
-	ssize_t len;
+	struct read read = {
+		.flags = READ_HIT_ONLY | READ_NO_TTL, .buf = buf, .buf_len = buf_len,
+		.margin_ms = refresh_ms + !!refresh_ms,
+	};
+	int len;
 
 	if (refresh_ms > KCACHE_TTL_MAX)
 		return -ENOENT;
-	len = read_value_alloc(cache, key, key_len, READ_HIT_ONLY, refresh_ms + !!refresh_ms, value);
-	return is_answer((int)len) ? len : -ENOENT;
+	/* Any small value fits then, and a large one is left to the kernel without being counted. */
+	if (buf_len >= KCACHE_SHAPE_INLINE_MAX)
+		read.buf_len = UINT32_MAX;
+	len = read_value(cache, key, key_len, &read);
+	return len < 0 ? -ENOENT : len;
 }
 
 /* Whether the kernel would take @op as it is. If not, it is the kernel that says why. */

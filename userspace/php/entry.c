@@ -94,36 +94,71 @@ static bool decode_and_free(void *bytes, size_t len, zval *value)
 	return decoded;
 }
 
+/* Begin again with the @room that the value needs, so that a long string is read into its place. */
+static int begin_by_string(struct kcache *cache, const char *key, size_t key_len, size_t room,
+			   zval *value, struct kcache_lease **lease)
+{
+	for (;;) {
+		zend_string *bytes = zend_string_alloc(room, false);
+		ssize_t len = kcache_lease_begin_into(cache, key, key_len, NULL, ZSTR_VAL(bytes), &room, lease);
+
+		if (len >= 0) {
+			ZSTR_VAL(bytes)[len] = '\0';
+			return value_take(zend_string_truncate(bytes, len, false), value) ? 0 : -EBADMSG;
+		}
+		zend_string_efree(bytes);
+		if (len != -ENOBUFS)
+			return (int)len;
+	}
+}
+
+/*
+ * 0 for a hit, or -EBADMSG if its bytes are no value; else as kcache_lease_begin().
+ * Its buffers must have left the stack before a callback runs, as that may nest deeply.
+ */
+static zend_never_inline int begin(const struct keyspace *keys, const zend_string *name, zval *value,
+				   struct kcache_lease **lease)
+{
+	char key[KCACHE_KEY_MAX], bytes[STACK_VALUE_MAX + 1];
+	size_t key_len = keyspace_key(keys, name, key), room = STACK_VALUE_MAX;
+	struct kcache *cache = keys->connection->cache;
+	ssize_t len = kcache_lease_begin_into(cache, key, key_len, NULL, bytes, &room, lease);
+
+	if (len == -ENOBUFS)
+		return begin_by_string(cache, key, key_len, room, value, lease);
+	if (len < 0)
+		return (int)len;
+	bytes[len] = '\0';
+	return value_decode(bytes, len, value) ? 0 : -EBADMSG;
+}
+
 /* False if the key holds bytes that are no value. */
 static bool get_or_compute(const struct keyspace *keys, zend_string *name, struct callback *compute,
 			   int64_t ttl_ms, zval *value)
 {
-	char key[KCACHE_KEY_MAX];
-	size_t key_len = keyspace_key(keys, name, key);
 	struct kcache_lease *lease;
 	zend_resource *resource;
 	void *bytes = NULL;
-	ssize_t len;
+	ssize_t len = begin(keys, name, value, &lease);
 
-	len = kcache_lease_begin(keys->connection->cache, key, key_len, NULL, &bytes, &lease);
 	if (lease && kcache_lease_error(lease) == -ENODEV) {
 		kcache_lease_cancel(lease);
 		connection_reopen(keys->connection);
-		len = kcache_lease_begin(keys->connection->cache, key, key_len, NULL, &bytes, &lease);
+		len = begin(keys, name, value, &lease);
 	}
-	if (!lease && len < 0) {
+	if (!len || len == -EBADMSG)
+		return !len || EG(exception);
+	if (!lease) {
 		entry_compute(name, compute, value);
 		return true;
 	}
-	if (lease) {
-		resource = computation_start(keys->connection, lease);
-		/* After a signal the callback runs, which lets PHP act on it at once. */
-		if (len == -EINPROGRESS)
-			len = kcache_lease_wait(lease, &bytes);
-		if (len < 0)
-			compute_and_fill(resource, name, compute, ttl_ms, value);
-		zend_list_delete(resource);
-	}
+	resource = computation_start(keys->connection, lease);
+	/* After a signal the callback runs, which lets PHP act on it at once. */
+	if (len == -EINPROGRESS)
+		len = kcache_lease_wait(lease, &bytes);
+	if (len < 0)
+		compute_and_fill(resource, name, compute, ttl_ms, value);
+	zend_list_delete(resource);
 	return len < 0 || decode_and_free(bytes, len, value) || EG(exception);
 }
 

@@ -8,8 +8,6 @@
 #include "util/clock.h"
 #include "value.h"
 
-/* Values up to this length are read in one go, onto the stack. */
-#define STACK_VALUE_MAX	(16 << 10)
 /* What keyspace_read() tries first. Most sessions are shorter. */
 #define FIRST_READ_BYTES 3000
 #define SCAN_PAGE_BYTES	(16 << 10)
@@ -85,14 +83,7 @@ static zend_never_inline int fetch_by_string(const struct keyspace *keys, const 
 
 	if (err)
 		return err;
-	if (value_is_plain(ZSTR_VAL(bytes), ZSTR_LEN(bytes))) {
-		ZVAL_NEW_STR(value, bytes);
-		return 0;
-	}
-	if (!value_decode(ZSTR_VAL(bytes), ZSTR_LEN(bytes), value))
-		err = -EBADMSG;
-	zend_string_efree(bytes);
-	return err;
+	return value_take(bytes, value) ? 0 : -EBADMSG;
 }
 
 int keyspace_peek(const struct keyspace *keys, const zend_string *name, zval *value)

@@ -5,6 +5,8 @@
 #include "connection.h"
 
 #define KEYSPACE_PREFIX_MAX	32
+/* Values up to this length are read in one go, onto the stack. */
+#define STACK_VALUE_MAX		(16 << 10)
 
 /* The keys of one database that start with a prefix, which PHP's names leave out. */
 struct keyspace {

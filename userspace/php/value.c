@@ -111,7 +111,8 @@ static bool is_tagged(const char *bytes, size_t len)
 	return len && bytes[0] == TAG[0];
 }
 
-bool value_is_plain(const char *bytes, size_t len)
+/* Whether the bytes are a string as it is. */
+static bool value_is_plain(const char *bytes, size_t len)
 {
 	int64_t integer;
 
@@ -222,4 +223,17 @@ bool value_decode(const char *bytes, size_t len, zval *value)
 	else
 		ZVAL_STRINGL_FAST(value, bytes, len);
 	return true;
+}
+
+bool value_take(zend_string *bytes, zval *value)
+{
+	bool decoded;
+
+	if (value_is_plain(ZSTR_VAL(bytes), ZSTR_LEN(bytes))) {
+		ZVAL_NEW_STR(value, bytes);
+		return true;
+	}
+	decoded = value_decode(ZSTR_VAL(bytes), ZSTR_LEN(bytes), value);
+	zend_string_efree(bytes);
+	return decoded;
 }

@@ -11,9 +11,9 @@ zend_string *value_encode(zval *value);
  * A zero byte must follow them, on which PHP's parser relies.
  */
 bool value_decode(const char *bytes, size_t len, zval *value);
-/* Whether the bytes stand for the string that they are. */
-bool value_is_plain(const char *bytes, size_t len);
-/* Whether they are an integer that the module would increment, and that PHP can hold. */
+/* The same for @bytes that have no other reference. They are freed, or become the value. */
+bool value_take(zend_string *bytes, zval *value);
+/* Whether the bytes are an integer that the module would increment, and that PHP can hold. */
 bool value_to_integer(const char *bytes, size_t len, zend_long *integer);
 
 #endif /* PHP_KCACHE_VALUE_H */

@@ -97,7 +97,7 @@ class Cache(abi.Handle):
         self.close()
 
     def __contains__(self, key: Data) -> bool:
-        return not self._exec(abi.OP_STAT, key)[_RESULT]
+        return self._apply(abi.OP_STAT, key)
 
     def entry(self, key: Data) -> Entry | None:
         """The value with its version, for `if_version`, and its TTL."""
@@ -119,7 +119,7 @@ class Cache(abi.Handle):
         if nx or xx or keep_ttl or if_version is not None:
             flags |= ((nx and abi.F_NX) | (xx and abi.F_XX) | (keep_ttl and abi.F_KEEP_TTL)
                       | (if_version is not None and abi.F_IF_VERSION))
-        return not self._exec(abi.OP_SET, key, flags, to_ms(ttl), value, if_version or 0)[_RESULT]
+        return self._apply(abi.OP_SET, key, flags, to_ms(ttl), value, if_version or 0)
 
     def set_many(self, items: Mapping[_Key, _Value], ttl: Time | None = None, *,
                  disposable: bool = False) -> None:
@@ -139,7 +139,7 @@ class Cache(abi.Handle):
 
     def delete(self, key: Data, *, if_version: int | None = None) -> bool:
         flags = abi.F_ASYNC | (if_version is not None and abi.F_IF_VERSION)
-        return not self._exec(abi.OP_DEL, key, flags, 0, b"", if_version or 0)[_RESULT]
+        return self._apply(abi.OP_DEL, key, flags, 0, b"", if_version or 0)
 
     def delete_many(self, keys: Iterable[Data]) -> int:
         """How many of the keys there were. Not a transaction."""
@@ -205,7 +205,7 @@ class Cache(abi.Handle):
         return self._exec(abi.OP_APPEND, key, 0, to_ms(ttl), value)[_SIZE]
 
     def rename(self, key: Data, new_key: Data, *, nx: bool = False) -> bool:
-        return not self._exec(abi.OP_RENAME, key, nx and abi.F_NX, 0, new_key)[_RESULT]
+        return self._apply(abi.OP_RENAME, key, nx and abi.F_NX, 0, new_key)
 
     def scan(self, prefix: Data = b"") -> Iterator[bytes]:
         """Every key with the prefix that is there throughout, some perhaps twice."""

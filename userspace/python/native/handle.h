@@ -45,6 +45,12 @@ static inline int to_bytes(PyObject *object, void *result)
 	return !PyBytes_AsStringAndSize(object, (char **)&bytes->data, &bytes->len);
 }
 
+/* The room for the next try at a value of @size. One that has outgrown a second is being appended to. */
+static inline size_t room_for(size_t size, bool retried)
+{
+	return retried ? size + size / 2 : size;
+}
+
 /* False with ValueError set. */
 static inline bool handle_is_open(const struct handle *self)
 {
@@ -61,6 +67,8 @@ PyObject *raise_error(PyObject *error);
 PyObject *raise_errno(long err);
 /* Frees @value, which is from malloc(). None if that is NULL. */
 PyObject *take_value(void *value, Py_ssize_t len);
+/* The first @len bytes of @buffer, whose reference it takes over. */
+PyObject *take_head(PyObject *buffer, Py_ssize_t len);
 /* Takes over the reference to @item, which is NULL after an error. */
 int list_append_new(PyObject *list, PyObject *item);
 /* A zeroed object of the type @name in the module of @sibling. */
@@ -80,7 +88,8 @@ extern PyType_Spec handle_spec, lease_spec, lock_spec;
 PyObject *handle_get(struct handle *self, PyObject *const *args, Py_ssize_t count, PyObject *names);
 PyObject *handle_get_many(struct handle *self, PyObject *iterable);
 PyObject *handle_write_many(struct handle *self, PyObject *args);
-PyObject *handle_exec(struct handle *self, PyObject *args);
+PyObject *handle_exec(struct handle *self, PyObject *const *args, Py_ssize_t count);
+PyObject *handle_apply(struct handle *self, PyObject *const *args, Py_ssize_t count);
 PyObject *handle_scan(struct handle *self, PyObject *args);
 
 /* Those in lease.c, lock.c and transaction.c. */

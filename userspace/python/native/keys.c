@@ -32,29 +32,19 @@ static int exec_op(struct handle *self, struct kcache_op *op)
 static PyObject *exec_for_value(struct handle *self, struct kcache_op *op, Py_ssize_t room)
 {
 	for (bool retried = false; handle_is_open(self); retried = true) {
-		PyObject *buffer = PyBytes_FromStringAndSize(NULL, room), *value;
-		Py_ssize_t size;
+		PyObject *buffer = PyBytes_FromStringAndSize(NULL, room);
 		int result;
 
 		if (!buffer)
 			return NULL;
 		kcache_op_buf(op, PyBytes_AsString(buffer), room);
 		result = exec_op(self, op);
-		size = op->reply.size;
-		if (result == -ENOBUFS) {
-			Py_DECREF(buffer);
-			/* A value that has outgrown a second try is being appended to: get ahead of it. */
-			room = retried ? size + size / 2 : size;
-			continue;
-		}
-		if (size < 0 || (result < 0 && !kcache_means_no(result)))
-			value = Py_NewRef(Py_None);
-		else if (size == room)
-			value = Py_NewRef(buffer);
-		else
-			value = PyBytes_FromStringAndSize(PyBytes_AsString(buffer), size);
+		if (op->reply.size >= 0 && (result >= 0 || kcache_means_no(result)))
+			return take_head(buffer, op->reply.size);
 		Py_DECREF(buffer);
-		return value;
+		if (result != -ENOBUFS)
+			return Py_NewRef(Py_None);
+		room = (Py_ssize_t)room_for(op->reply.size, retried);
 	}
 	return NULL;
 }
@@ -218,28 +208,48 @@ PyObject *handle_write_many(struct handle *self, PyObject *args)
 	return writes.refusals;
 }
 
-PyObject *handle_exec(struct handle *self, PyObject *args)
+/*
+ * From the opcode, key, flags, ttl_ms, value, version and operands, of which the last may be
+ * left out. PyArg_ParseTuple() would cost as much as a set does.
+ */
+static bool prep_from_arguments(struct handle *self, PyObject *const *args, Py_ssize_t count,
+				struct kcache_op *op)
 {
-	long long ttl_ms = 0, operands[3] = { 0 };
+	enum { OPCODE, KEY, FLAGS, TTL, VALUE, VERSION, OPERANDS, END = OPERANDS + 3 };
 	struct bytes key, value = { 0 };
-	unsigned long long version = 0;
-	unsigned int opcode, flags = 0;
+
+	if (count <= KEY || count > END) {
+		PyErr_SetString(PyExc_TypeError, "an operation takes 2 to 9 arguments");
+		return false;
+	}
+	if (!to_bytes(args[KEY], &key) || (count > VALUE && !to_bytes(args[VALUE], &value)))
+		return false;
+	kcache_prep_db(0, op, PyLong_AsLong(args[OPCODE]), key.data, key.len);
+	if (value.len)
+		kcache_op_value(op, value.data, value.len);
+	if (count > FLAGS)
+		op->flags = PyLong_AsLong(args[FLAGS]);
+	if (count > TTL)
+		op->ttl_ms = PyLong_AsLongLong(args[TTL]);
+	if (count > VERSION && !PyErr_Occurred())
+		op->version = PyLong_AsUnsignedLongLongMask(args[VERSION]);
+	for (Py_ssize_t i = OPERANDS; i < count && !PyErr_Occurred(); i++)
+		op->args[i - OPERANDS] = PyLong_AsLongLong(args[i]);
+	/* A number's __index__() may have closed the handle. */
+	if (PyErr_Occurred() || !handle_is_open(self))
+		return false;
+	op->db = kcache_db(self->cache);
+	return true;
+}
+
+PyObject *handle_exec(struct handle *self, PyObject *const *args, Py_ssize_t count)
+{
 	struct kcache_op op;
 	PyObject *returned;
 
-	if (!PyArg_ParseTuple(args, "IO&|ILO&KLLL", &opcode, to_bytes, &key, &flags, &ttl_ms,
-			      to_bytes, &value, &version,
-			      &operands[0], &operands[1], &operands[2]) || !handle_is_open(self))
+	if (!prep_from_arguments(self, args, count, &op))
 		return NULL;
-	kcache_prep(self->cache, &op, opcode, key.data, key.len);
-	if (value.len)
-		kcache_op_value(&op, value.data, value.len);
-	op.flags = flags;
-	op.ttl_ms = ttl_ms;
-	op.version = version;
-	memcpy(op.args, operands, sizeof(operands));
-
-	if (opcode == KCACHE_OP_GET || flags & KCACHE_F_GET) {
+	if (op.opcode == KCACHE_OP_GET || op.flags & KCACHE_F_GET) {
 		returned = exec_for_value(self, &op, FIRST_READ);
 		if (!returned)
 			return NULL;
@@ -253,6 +263,20 @@ PyObject *handle_exec(struct handle *self, PyObject *args)
 	}
 	return Py_BuildValue("iNKLLi", op.reply.result, returned, op.reply.version, op.reply.ttl_ms,
 			     op.reply.number, op.reply.size);
+}
+
+/* The same, for a caller that needs only to know whether the answer is yes. */
+PyObject *handle_apply(struct handle *self, PyObject *const *args, Py_ssize_t count)
+{
+	struct kcache_op op;
+	int result;
+
+	if (!prep_from_arguments(self, args, count, &op))
+		return NULL;
+	result = exec_op(self, &op);
+	if (result < 0 && !kcache_means_no(result))
+		return raise_error(make_error(self->cache, result));
+	return Py_NewRef(result < 0 ? Py_False : Py_True);
 }
 
 static int append_key(const void *key, size_t key_len, void *list)

@@ -16,6 +16,33 @@ static bool to_ms(PyObject *times, Py_ssize_t index, uint64_t *ms)
 	return *ms != UINT64_MAX || !PyErr_Occurred();
 }
 
+/* The value, or None. One that is too long for the scratch buffer is read straight into its object. */
+static PyObject *begin_steps(struct handle *self, const struct bytes *key,
+			     const struct kcache_fetch_options *options, struct kcache_lease **steps,
+			     ssize_t *result)
+{
+	size_t room = SCRATCH_BYTES;
+
+	*result = kcache_lease_begin_into(self->cache, key->data, key->len, options, self->scratch,
+					  &room, steps);
+	if (*result >= 0)
+		return PyBytes_FromStringAndSize(self->scratch, *result);
+	for (bool retried = false; *result == -ENOBUFS; retried = true) {
+		PyObject *buffer;
+
+		room = room_for(room, retried);
+		buffer = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)room);
+		if (!buffer)
+			return NULL;
+		*result = kcache_lease_begin_into(self->cache, key->data, key->len, options,
+						  PyBytes_AsString(buffer), &room, steps);
+		if (*result >= 0)
+			return take_head(buffer, *result);
+		Py_DECREF(buffer);
+	}
+	return Py_NewRef(Py_None);
+}
+
 /* The value of a hit. Else a lease, the value that it is to refresh, and whether to wait. */
 PyObject *handle_begin_lease(struct handle *self, PyTypeObject *handle_type, PyObject *const *args,
 			     Py_ssize_t count, PyObject *names)
@@ -24,7 +51,7 @@ PyObject *handle_begin_lease(struct handle *self, PyTypeObject *handle_type, PyO
 	struct kcache_lease *steps;
 	struct lease *lease;
 	struct bytes key;
-	void *value;
+	PyObject *value;
 	ssize_t len;
 
 	if (count != 2 || names)
@@ -33,22 +60,25 @@ PyObject *handle_begin_lease(struct handle *self, PyTypeObject *handle_type, PyO
 	    !to_ms(args[1], 1, &options.wait_ms) || !to_ms(args[1], 2, &options.refresh_ms) ||
 	    !handle_is_open(self))
 		return NULL;
-	len = kcache_lease_begin(self->cache, key.data, key.len, &options, &value, &steps);
+	value = begin_steps(self, &key, &options, &steps, &len);
+	if (!steps && value == Py_None) {
+		Py_DECREF(value);
+		return raise_errno(len);
+	}
 	if (!steps)
-		return len < 0 ? raise_errno(len) : take_value(value, len);
+		return value;
 
 	handle_pin(self);
-	lease = (struct lease *)object_new(handle_type, "Lease");
+	lease = value ? (struct lease *)object_new(handle_type, "Lease") : NULL;
 	if (!lease) {
 		kcache_lease_cancel(steps);
 		handle_unpin(self);
-		free(value);
+		Py_XDECREF(value);
 		return NULL;
 	}
 	lease->handle = self;
 	lease->steps = steps;
-	return Py_BuildValue("NNO", lease, take_value(value, len),
-			     len == -EINPROGRESS ? Py_True : Py_False);
+	return Py_BuildValue("NNO", lease, value, len == -EINPROGRESS ? Py_True : Py_False);
 }
 
 static bool is_under_way(const struct lease *self)

@@ -28,6 +28,17 @@ PyObject *take_value(void *value, Py_ssize_t len)
 	return bytes;
 }
 
+PyObject *take_head(PyObject *buffer, Py_ssize_t len)
+{
+	PyObject *head;
+
+	if (len == PyBytes_Size(buffer))
+		return buffer;
+	head = PyBytes_FromStringAndSize(PyBytes_AsString(buffer), len);
+	Py_DECREF(buffer);
+	return head;
+}
+
 int list_append_new(PyObject *list, PyObject *item)
 {
 	int err = item ? PyList_Append(list, item) : -1;

@@ -12,7 +12,7 @@ from kcache.django import KcacheCache
 SOCKET = "/tmp/redis.sock"
 KEYS = [f"key:{number:012}" for number in range(320)]
 GROUPS = [KEYS[first:first + 32] for first in range(0, len(KEYS), 32)]
-SMALL, PAGE = "x" * 100, "x" * 50000
+SMALL, PAGE, IMAGE = "x" * 100, "x" * 50000, b"x" * (1 << 20)
 
 # Name, inputs, the call, and what it must return.
 CALLS = [
@@ -24,6 +24,8 @@ CALLS = [
     ("`incr`", KEYS, lambda cache, key: cache.incr(key, 0), 1),
     ("`set`, 50 kB", KEYS[:20], lambda cache, key: cache.set(key, PAGE), None),
     ("`get`, 50 kB", KEYS[:20], lambda cache, key: cache.get(key), PAGE),
+    ("`set`, 1 MiB", KEYS[:5], lambda cache, key: cache.set(key, IMAGE), None),
+    ("`get`, 1 MiB", KEYS[:5], lambda cache, key: len(cache.get(key)), len(IMAGE)),
 ]
 
 

@@ -16,7 +16,7 @@ import types
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from . import _fetch
+from . import _fetch, _pickles
 from . import _native as abi
 
 if TYPE_CHECKING:
@@ -133,13 +133,13 @@ def memoize(cache: "Cache", function: Callable[..., Any], ttl_ms: int, times: _f
         def compute() -> bytes:
             return pickle.dumps(function(*args, **kwargs), _PROTOCOL)
 
-        return pickle.loads(_fetch.fetch(cache, key_for(*args, **kwargs), compute, ttl_ms, times))
+        return _pickles.loads(_fetch.fetch(cache, key_for(*args, **kwargs), compute, ttl_ms, times))
 
     async def awaitable(*args: object, **kwargs: object) -> Any:
         async def compute() -> bytes:
             return pickle.dumps(await function(*args, **kwargs), _PROTOCOL)
 
-        return pickle.loads(await _fetch.afetch(cache, key_for(*args, **kwargs), compute, ttl_ms, times))
+        return _pickles.loads(await _fetch.afetch(cache, key_for(*args, **kwargs), compute, ttl_ms, times))
 
     wrapper: Any = functools.wraps(function)(awaitable if inspect.iscoroutinefunction(function) else plain)
     wrapper.invalidate = lambda *args, **kwargs: cache.delete(key_for(*args, **kwargs))

@@ -18,9 +18,10 @@ from django.core.cache.backends.base import (  # type: ignore
     DEFAULT_TIMEOUT, MEMCACHE_MAX_KEY_LENGTH, BaseCache)
 from django.core.exceptions import ImproperlyConfigured, SynchronousOnlyOperation  # type: ignore
 
-from . import Cache, _fetch, _glob
+from . import Cache, _fetch, _glob, _pickles
 from . import _native as abi
 from ._lock import LockError, LockNotOwnedError, RedisStyleLock
+from ._pickles import LONG
 from ._types import Data, to_ms
 
 __all__ = ["KcacheCache", "LockError", "LockNotOwnedError"]
@@ -77,7 +78,9 @@ def _dumps(value: object) -> bytes:
 
 def _loads(data: bytes) -> Any:
     """A pickle starts with a byte that is no ASCII."""
-    return pickle.loads(data) if data[0] >= 0x80 else int(data)
+    if data[0] < 0x80:
+        return int(data)
+    return pickle.loads(data) if len(data) < LONG else _pickles.loads(data)
 
 
 def _pickling(function: Callable[[], object]) -> Callable[[], bytes]:
@@ -153,8 +156,8 @@ class KcacheCache(BaseCache):  # type: ignore
         data = (self._handle or self._cache).get(self._key(key, version))
         if data is None:
             return default
-        # This is _loads(), whose call would add 5% to a get.
-        return pickle.loads(data) if data[0] >= 0x80 else int(data)
+        # Calling _loads() for a short pickle would add 5% to a get.
+        return pickle.loads(data) if data[0] >= 0x80 and len(data) < LONG else _loads(data)
 
     def get_many(self, keys: Iterable[object], version: int | None = None) -> dict[object, Any]:
         keys = list(keys)

@@ -48,6 +48,60 @@ TEST_F(commands, copies_keep_their_deadline_despite_jitter)
 	ASK("pexpiretime l", ":4000000000123");
 }
 
+TEST_F(commands, edits_of_a_long_value_start_from_what_the_key_holds)
+{
+	SERVE();
+	ASK("setrange k 99999 z", ":100000");
+	ASK("setrange k 0 a", ":100000");
+	ASK("setbit k 9 1", ":0");
+	ASK("setbit k 9 1", ":1");
+	ASK("getrange k 0 1", "a@");
+	ASK("setrange other 1 b", ":2");
+
+	/* Neither an edit that was refused, nor one of a transaction that failed, is remembered. */
+	ASSERT_EQ(0, configure("maxmemory", "2mb"));
+	ASK("setrange k 3000000 c", OOM);
+	ASK("setrange k 2 d", ":100000");
+	TRANSACT("-EXECABORT *", "setrange k 0 e", "setrange other 3000000 x");
+	ASK("setrange k 3 f", ":100000");
+	TRANSACT("[:100000]", "setrange k 4 g");
+	ASK("setrange k 5 h", ":100000");
+	ASK("getrange k 0 5", "a@dfgh");
+
+	ASSERT_EQ(0, SET("k", "theirs"));
+	ASK("setrange k 0 T", ":6");
+	EXPECT_TRUE(HOLDS("k", "Theirs"));
+	ASK("setrange k 99999 z", ":100000");
+	ASK("del k", ":1");
+	ASK("setrange k 0 new", ":3");
+}
+
+/* Around the most keys that need no overlay. */
+TEST_F(commands, on_a_thousand_keys)
+{
+	SERVE();
+	for (int count = KCACHE_ATOMIC_MAX - 1; count <= KCACHE_ATOMIC_MAX + 1; count++) {
+		char mset[16 * KiB] = "mset", mget[16 * KiB] = "mget", exists[16 * KiB], text[16];
+		const struct resp_value *reply;
+
+		for (int i = 0; i < count; i++) {
+			sprintf(strchr(mset, '\0'), " k%d %d", i, count + i);
+			sprintf(strchr(mget, '\0'), " k%d", i);
+		}
+		ASK(mset, "+OK");
+		snprintf(exists, sizeof(exists), "exists%.10000s", mget + strlen("mget"));
+		sprintf(text, ":%d", count);
+		ASK(exists, text);
+		send_bytes(peer, mget, stpcpy(strchr(mget, '\0'), "\r\n") - mget);
+		reply = next_reply(peer);
+		ASSERT_TRUE(reply && reply->span == (size_t)count + 1);
+		for (int i = 0; i < count; i++) {
+			sprintf(text, "%d", count + i);
+			ASSERT_TRUE(resp_is(reply[1 + i].str, text));
+		}
+	}
+}
+
 TEST_F(commands, of_newer_servers)
 {
 	SERVE();

@@ -58,7 +58,7 @@ static const struct timing {
 	{ "bitcount K", 100000, 1, 100 }, { "copy K c replace", 100000, 1, 100 },
 	{ "get K", 1 << 20, 1, 50 }, { "set K V", 1 << 20, 1, 50 },
 	{ "setrange K 10 x", 1 << 20, 1, 50 }, { "getrange K 5000 5010", 1 << 20, 1, 50 },
-	{ "setrange K 1048576 x", 1 << 20, 1, 50 },
+	{ "setrange key:000000000000 10 x", 1 << 20, 1, 50 }, { "setrange K 1048576 x", 1 << 20, 1, 50 },
 	{ "multi;append K x;append K x;exec", 1 << 20, 1, 50 },
 	{ "get K", 32 << 20, 1, 3 }, { "set K V", 32 << 20, 1, 3 },
 };
@@ -83,9 +83,13 @@ static const char *put_word(struct resp_buf *out, const char *word, const struct
 {
 	size_t len = strcspn(word, " ;");
 	static struct resp_str key;
+	static size_t number;
 
-	if (*word == 'K' || *word == 'L')
-		key = key_name(timing, lrand48() % keys);
+	/* A step that is prime to @keys gives a command MANY different ones. */
+	if (*word == 'K' || *word == 'L') {
+		number = (*timing->words == '*' ? number + 7919 : (size_t)lrand48()) % keys;
+		key = key_name(timing, number);
+	}
 	if (*word == 'K' || *word == 'L' || *word == '=')
 		resp_put_bulk(out, key.ptr, key.len);
 	else if (*word == 'S')

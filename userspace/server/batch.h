@@ -8,7 +8,10 @@
 
 #include "command.h"
 
-#define BATCH_MAX 256
+/* As many keys as a command can read or set without the overlay. */
+#define BATCH_MAX KCACHE_ATOMIC_MAX
+/* A pipeline's gets stop sooner, so that their slots stay in the CPU's cache. */
+#define PIPELINED_READS_MAX 256
 
 /* Room for one value. Not a power of two, so that the slots fall in different cache sets. */
 #define SLOT_SIZE ((16U << 10) + 64)

@@ -197,8 +197,8 @@ static bool joins_reads(const struct client *client, const struct request *reque
 	const struct command *command = request->command;
 
 	return command && command->flags & CMD_JOINS && size <= KCACHE_KEY_MAX &&
-	       !has_wrong_arity(request) && !is_compound(request) && batch.count < BATCH_MAX &&
-	       client->reply_mode == REPLY_ON;
+	       !has_wrong_arity(request) && !is_compound(request) &&
+	       batch.count < PIPELINED_READS_MAX && client->reply_mode == REPLY_ON;
 }
 
 static void refuse_input(struct client *client, const char *start)

@@ -84,6 +84,14 @@ void item_free(struct item *item)
 	*item = (struct item){ .deadline = KCACHE_NO_TTL };
 }
 
+void item_move(struct item *to, struct item *from)
+{
+	item_free(to);
+	*to = *from;
+	from->data = NULL;
+	item_free(from);
+}
+
 int item_load(struct item *item, unsigned int db, struct resp_str key, uint32_t flags)
 {
 	struct kcache_op op;
@@ -108,14 +116,18 @@ static int exec_at_version(struct kcache_op *op, uint64_t version)
 	return store_exec(op) == -ENOENT ? -ECANCELED : op->reply.result;
 }
 
-int store_replace(unsigned int db, struct resp_str key, uint64_t version, struct resp_str value,
+int store_replace(unsigned int db, struct resp_str key, uint64_t *version, struct resp_str value,
 		  struct expiry expiry)
 {
-	struct kcache_op op;
+	struct kcache_op op = {};
+	int err;
 
 	kcache_prep_db(db, &op, KCACHE_OP_SET, key.ptr, key.len);
 	op_set_value(&op, value, expiry);
-	return exec_at_version(&op, version);
+	err = exec_at_version(&op, *version);
+	if (!err)
+		*version = op.reply.version;
+	return err;
 }
 
 int store_remove(unsigned int db, struct resp_str key, uint64_t version)

@@ -39,10 +39,12 @@ static inline struct resp_str item_value(const struct item *item)
 /* @item is zeroed or was loaded before. A missing key is no error. @flags may be KCACHE_F_PEEK. */
 int item_load(struct item *item, unsigned int db, struct resp_str key, uint32_t flags);
 void item_free(struct item *item);
+/* Free @to, give it what @from has, and leave that empty. */
+void item_move(struct item *to, struct item *from);
 #define SCOPED_ITEM(name) struct item name __attribute__((cleanup(item_free))) = {}
 
-/* These give -ECANCELED unless the key is at @version. */
-int store_replace(unsigned int db, struct resp_str key, uint64_t version, struct resp_str value,
+/* These give -ECANCELED unless the key is at the version. The first puts the new one in its place. */
+int store_replace(unsigned int db, struct resp_str key, uint64_t *version, struct resp_str value,
 		  struct expiry expiry);
 int store_remove(unsigned int db, struct resp_str key, uint64_t version);
 

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "server/overlay/overlay.h"
 #include "server/reply.h"
 #include "server/store.h"
 
@@ -12,26 +13,57 @@
 #define FLOAT_TEXT_MAX	5120
 /* Most values come whole with the first try. */
 #define FIRST_READ	1024
+/* The lengths of the values that are kept for the next edit. */
+#define KEPT_MIN	(4U << 10)
+#define KEPT_MAX	(16U << 20)
 
 /* Turn @item into the new value. Returns 0 to store that, 1 to leave the key alone, or an error. */
 typedef int edit_fn(struct item *item, void *arg);
+
+/*
+ * The long value that was edited last. A bitmap or a table of records is edited again and again,
+ * and is not read again while it has this version, which no other value will ever have.
+ */
+static struct item last_edited;
+
+static int load_for_edit(struct item *item, unsigned int db, struct resp_str key)
+{
+	struct kcache_op op;
+
+	if (last_edited.version && !overlay_is_open) {
+		kcache_prep_db(db, &op, KCACHE_OP_STAT, key.ptr, key.len);
+		op.flags = KCACHE_F_PEEK;
+		if (!store_exec(&op) && op.reply.version == last_edited.version) {
+			item_move(item, &last_edited);
+			return 0;
+		}
+	}
+	return item_load(item, db, key, KCACHE_F_PEEK);
+}
 
 /* The key keeps its TTL. Returns the length of the value, or an error. */
 static int edit_key(struct client *client, struct resp_str key, edit_fn *edit, void *arg)
 {
 	int64_t give_up = 0;
 	SCOPED_ITEM(item);
+	size_t len;
 	int result;
 
 	do {
-		result = item_load(&item, client->db, key, KCACHE_F_PEEK);
+		result = load_for_edit(&item, client->db, key);
 		if (!result)
 			result = edit(&item, arg);
 		if (!result)
-			result = store_replace(client->db, key, item.version, item_value(&item),
+			result = store_replace(client->db, key, &item.version, item_value(&item),
 					       KEEP_EXPIRY);
 	} while (keep_trying(&result, &give_up));
-	return result < 0 ? result : (int)item.len;
+	if (result < 0)
+		return result;
+	len = item.len;
+	/* What the overlay holds may never be committed, and has no version of its own. */
+	if (len >= KEPT_MIN && len <= MIN(KEPT_MAX, server.max_buffers / 8) && !overlay_is_open)
+		item_move(&last_edited, &item);
+	return (int)len;
 }
 
 /* Pad with zero bytes to at least @len. */

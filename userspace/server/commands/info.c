@@ -8,7 +8,6 @@
 #include "server/reply.h"
 #include "server/script/cache.h"
 #include "server/stats.h"
-#include "server/store.h"
 #include "util/clock.h"
 
 /* The cache's counters that only ever rise, and where CONFIG RESETSTAT last found them. */
@@ -33,9 +32,54 @@ int info_reset(void)
 	return err;
 }
 
+/* The module's reports cost most of an INFO, so each is fetched once for all its sections. */
+static struct {
+	ssize_t len;	/* 0 until it is fetched; or an error */
+	char text[KCACHE_REPORT_MAX];
+} reports[KCACHE_REPORT_DATABASES + 1];
+
+/* Put the report in @text, of KCACHE_REPORT_MAX bytes. Returns 0 or an error. */
+static int copy_report(enum kcache_report_kind kind, char *text)
+{
+	if (!reports[kind].len)
+		reports[kind].len = kcache_report(server.cache, kind, reports[kind].text,
+						  KCACHE_REPORT_MAX);
+	if (reports[kind].len < 0)
+		return (int)reports[kind].len;
+	memcpy(text, reports[kind].text, reports[kind].len + 1);
+	return 0;
+}
+
+/* The value lasts until the next call. */
+static int find_setting(const char *wanted, char **value)
+{
+	static char report[KCACHE_REPORT_MAX];
+	int err = copy_report(KCACHE_REPORT_SETTINGS, report);
+	char *lines = report, *name;
+
+	if (err)
+		return err;
+	while (kcache_report_next(&lines, &name, value)) {
+		if (!strcmp(name, wanted))
+			return 0;
+	}
+	return -ENOENT;
+}
+
+static void add_field(struct resp_buf *text, const char *name, const char *value)
+{
+	resp_put_raw(text, name, strlen(name));
+	resp_put_literal(text, ":");
+	resp_put_raw(text, value, strlen(value));
+	resp_put_literal(text, "\r\n");
+}
+
 static void add_number(struct resp_buf *text, const char *name, uint64_t number)
 {
-	add_text(text, "%s:%llu\r\n", name, (unsigned long long)number);
+	char digits[RESP_HEADER_MAX];
+
+	*resp_format_number(digits, (int64_t)number) = '\0';
+	add_field(text, name, digits);
 }
 
 static void add_counter(struct resp_buf *text, const char *name, const char *value)
@@ -50,7 +94,9 @@ static void add_counter(struct resp_buf *text, const char *name, const char *val
 			return;
 		}
 	}
-	add_text(text, "%s%s:%s\r\n", taken ? "kcache_" : "", name, value);
+	if (taken)
+		resp_put_literal(text, "kcache_");
+	add_field(text, name, value);
 }
 
 /* As Redis writes it: "1.50M". */
@@ -67,9 +113,9 @@ static void add_human_size(struct resp_buf *text, const char *name, const char *
 static int add_counters(struct resp_buf *text, bool of_memory)
 {
 	char report[KCACHE_REPORT_MAX], *lines = report, *name, *value;
-	ssize_t len = kcache_report(server.cache, KCACHE_REPORT_STATS, report, sizeof(report));
+	int err = copy_report(KCACHE_REPORT_STATS, report);
 
-	while (len >= 0 && kcache_report_next(&lines, &name, &value)) {
+	while (!err && kcache_report_next(&lines, &name, &value)) {
 		if (of_memory != (!strncmp(name, "used_memory", 11) ||
 				  !strncmp(name, "lazyfree", 8)))
 			continue;
@@ -77,17 +123,17 @@ static int add_counters(struct resp_buf *text, bool of_memory)
 		if (!strcmp(name, "used_memory") || !strcmp(name, "used_memory_peak"))
 			add_human_size(text, name, value);
 	}
-	return len < 0 ? (int)len : 0;
+	return err;
 }
 
 static int add_setting(struct resp_buf *text, const char *name)
 {
-	char value[64];
-	ssize_t len = kcache_config_get(server.cache, name, value, sizeof(value));
+	char *value;
+	int err = find_setting(name, &value);
 
-	if (len < 0)
-		return (int)len;
-	add_text(text, "%s:%s\r\n", name, value);
+	if (err)
+		return err;
+	add_field(text, name, value);
 	if (!strcmp(name, "maxmemory"))
 		add_human_size(text, name, value);
 	return 0;
@@ -150,7 +196,12 @@ static int add_stats(struct resp_buf *text)
 
 static int add_replication(struct resp_buf *text)
 {
-	add_text(text, "role:%s\r\n", store_is_replica() ? "slave" : "master");
+	char *role;
+	int err = find_setting("role", &role);
+
+	if (err)
+		return err;
+	add_field(text, "role", strcmp(role, "replica") ? "master" : "slave");
 	add_number(text, "connected_slaves", 0);
 	return 0;
 }
@@ -175,15 +226,15 @@ static int add_cluster(struct resp_buf *text)
 static int add_keyspace(struct resp_buf *text)
 {
 	char report[KCACHE_REPORT_MAX], *lines = report, *db, *counts;
-	ssize_t len = kcache_report(server.cache, KCACHE_REPORT_DATABASES, report, sizeof(report));
+	int err = copy_report(KCACHE_REPORT_DATABASES, report);
 
-	while (len >= 0 && kcache_report_next(&lines, &db, &counts)) {
+	while (!err && kcache_report_next(&lines, &db, &counts)) {
 		unsigned long long keys = strtoull(counts, &counts, 10);
 
 		add_text(text, "db%s:keys=%llu,expires=%llu,avg_ttl=0\r\n", db, keys,
 			 strtoull(counts, NULL, 10));
 	}
-	return len < 0 ? (int)len : 0;
+	return err;
 }
 
 struct section {
@@ -222,6 +273,8 @@ static void run_info(struct client *client, const struct request *request)
 	struct resp_buf text = {};
 	int err = 0;
 
+	for (size_t kind = 0; kind < ARRAY_SIZE(reports); kind++)
+		reports[kind].len = 0;
 	for (size_t i = 0; i < ARRAY_SIZE(sections) && !err; i++) {
 		if (!asks_for(request, &sections[i]))
 			continue;

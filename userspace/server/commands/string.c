@@ -81,7 +81,7 @@ static void set_if(struct client *client, struct resp_str key, struct resp_str v
 		if (!result && !meets_comparison(&old, options))
 			result = -EALREADY;
 		else if (!result)
-			result = store_replace(client->db, key, old.version, value, expiry);
+			result = store_replace(client->db, key, &(uint64_t){ old.version }, value, expiry);
 	} while (keep_trying(&result, &give_up));
 
 	if (result && result != -EALREADY)

@@ -41,10 +41,6 @@ static void __init add_entry_class(unsigned int size)
 	/* Each class strands part of a slab, so big ones are only as close as waste demands. */
 	if (big && objects > OBJECTS_MIN)
 		objects = round_down(objects, 2);
-	if (objects % BIT(order) == 0) {
-		objects >>= order;
-		order = 0;
-	}
 	define_class(kcache_nr_classes++, objects, order);
 }
 

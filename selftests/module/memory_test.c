@@ -41,17 +41,18 @@ TEST_F(memory, all_comes_back_however_keys_go)
 	}
 }
 
-/* Each value takes a page. The newest go first, while all the older page numbers are still taken. */
+/* Four values fill a slab. The newest go first, while all the older page numbers are still taken. */
 TEST_F(memory, the_records_of_page_numbers_come_back_in_any_order)
 {
 	const int64_t empty = counter("used_memory");
-	struct keys keys = KEYS("k", 70, .size = 4032);
+	struct keys keys = KEYS("k", 72, .size = 4032);
 
 	ASSERT_EQ(keys.count, store(keys));
-	for (long i = keys.count - 1; i >= 55; i--) {
+	for (long i = keys.count - 1; i >= 52;) {
 		int64_t used = counter("used_memory");
 
-		ASSERT_EQ(0, OP(DEL, numbered("k", i)));
+		for (int in_slab = 0; in_slab < 4; in_slab++, i--)
+			ASSERT_EQ(0, OP(DEL, numbered("k", i)));
 		ASSERT_TRUE(getpagesize() > 4 * KiB || EVENTUALLY(counter("used_memory") < used));
 	}
 	ASSERT_EQ(0, OP(FLUSH, ""));

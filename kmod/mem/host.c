@@ -26,6 +26,12 @@
 /* The first two need not grow with a large host. */
 #define SHARE_MAX_PAGES		((long)(SZ_256M / PAGE_SIZE))
 
+/* A host that can spare this part of its RAM does not run short within a tick. */
+#define AMPLE_SHARE		8
+
+/* The last tick in which the host was seen to have that much. */
+static unsigned long ample_at = INITIAL_JIFFIES - 1;
+
 /* The zones that kernel memory comes from. */
 #define for_each_kernel_zone(zone, nid)					\
 	for ((zone) = NODE_DATA(nid)->node_zones;			\
@@ -98,7 +104,7 @@ static long host_surplus(void)
 	long bytes = 0;
 	int nid;
 
-	/* Every charge comes here, and for_each_node_state() would search a mask of 1,024 bits. */
+	/* Charges come here, and for_each_node_state() would search a mask of 1,024 bits. */
 	for (nid = 0; nid < nr_node_ids; nid++)
 		if (node_state(nid, N_MEMORY))
 			bytes += kcache_node_surplus(nid);
@@ -137,7 +143,16 @@ long kcache_host_spare(void)
 	return host_surplus() - max(margin() - free_on_cpus(), 0L);
 }
 
+/* The counters are ones that all CPUs write, so a host with ample memory is asked once a tick. */
 bool kcache_host_can_spare(size_t bytes)
 {
-	return host_surplus() - margin() >= (long)bytes || kcache_host_spare() >= (long)bytes;
+	unsigned long now = jiffies;
+	long spare;
+
+	if (bytes <= SZ_1M && READ_ONCE(ample_at) == now)
+		return true;
+	spare = host_surplus() - margin();
+	if (spare >= (long)(totalram_pages() / AMPLE_SHARE * PAGE_SIZE))
+		WRITE_ONCE(ample_at, now);
+	return spare >= (long)bytes || kcache_host_spare() >= (long)bytes;
 }

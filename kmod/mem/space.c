@@ -240,19 +240,23 @@ int kcache_space_grow(struct kcache *cache, struct kcache_space *space, size_t c
 int kcache_space_add(struct kcache_space *space, void *pages, unsigned int order)
 {
 	struct kcache_leaf *leaf = NULL;
+	unsigned int listed_for = order;
 	int number = -EAGAIN, first, i;
 
 	spin_lock(&space->lock);
 	if (!order)
 		leaf = list_first_entry_or_null(&space->with_singles, struct kcache_leaf, vacant);
-	if (!leaf)
+	if (!leaf) {
 		leaf = list_first_entry_or_null(&space->with_runs, struct kcache_leaf, vacant);
+		listed_for = KCACHE_RUN_ORDER;
+	}
 	if (leaf) {
 		first = __ffs64(leaf_vacancies(leaf, order));
 		for (i = 0; i < BIT(order); i++)
 			leaf->pages[first + i] = pages + i * PAGE_SIZE;
 		leaf->used |= run_bits(first, order);
-		leaf_file(space, leaf);
+		if (!leaf_vacancies(leaf, listed_for))
+			leaf_file(space, leaf);
 		number = leaf->index * KCACHE_LEAF_PAGES + first;
 	}
 	spin_unlock(&space->lock);

@@ -128,13 +128,16 @@ static struct estimate estimate_pinned(struct kcache *cache, size_t protected)
 	return pinned;
 }
 
-/* At best in large extents, with an entry in a slab of one page; at worst the opposite. */
+/* In single pages, with an entry in the biggest slab. */
+static size_t value_at_worst(size_t len)
+{
+	return (len / KCACHE_INLINE_MAX + 1) * SZ_4K + PAGE_SIZE + biggest_slab();
+}
+
+/* At best it lies in large extents, with an entry in a slab of one page. */
 static struct estimate estimate_value(size_t len)
 {
-	return (struct estimate){
-		.best = kcache_blob_footprint(len) + PAGE_SIZE,
-		.worst = (len / KCACHE_INLINE_MAX + 1) * SZ_4K + PAGE_SIZE + biggest_slab(),
-	};
+	return (struct estimate){ kcache_blob_footprint(len) + PAGE_SIZE, value_at_worst(len) };
 }
 
 static struct ceilings find_ceilings(struct kcache *cache)
@@ -170,12 +173,13 @@ static bool fits_as_it_is(struct kcache *cache, size_t bytes)
 bool kcache_large_write_displaces_old(struct kcache_alloc_ctx *ctx, size_t len)
 {
 	struct kcache *cache = ctx->cache;
-	struct estimate value = estimate_value(len);
 	size_t old = ctx->protected_bytes;
+	struct estimate value;
 	long ceiling;
 
-	if (!old || fits_as_it_is(cache, value.worst) || !kcache_can_evict(cache))
+	if (!old || fits_as_it_is(cache, value_at_worst(len)) || !kcache_can_evict(cache))
 		return false;
+	value = estimate_value(len);
 	ceiling = lowest_ceiling(find_ceilings(cache));
 	if ((long)(estimate_pinned(cache, old).worst + value.worst) <= ceiling)
 		return false;
@@ -284,19 +288,19 @@ static bool try_take_only_turn(struct kcache_turn *turn)
 /* Prepare to write a value of @len bytes. kcache_large_write_end() must follow. */
 int kcache_large_write_admit(struct kcache_alloc_ctx *ctx, struct kcache_turn *turn, size_t len)
 {
-	struct estimate value = estimate_value(len), pinned;
 	struct kcache *cache = ctx->cache;
 	size_t limit = min(kcache_write_limit(cache), kcache_account_total_limit());
-	bool takes_turns = value.worst >= limit / ADMISSION_SHARE + 2 * biggest_slab();
+	bool takes_turns = value_at_worst(len) >= limit / ADMISSION_SHARE + 2 * biggest_slab();
+	struct estimate value, pinned;
 	struct ceilings ceilings;
 	long own_space, shared_space;
 
 	might_sleep();
 
 	turn->cache = cache;
-	turn->bytes = value.worst;
+	turn->bytes = value_at_worst(len);
 	/* Most writes need no estimates, which cost a third as much as copying 64 KiB. */
-	if (fits_as_it_is(cache, value.worst)) {
+	if (fits_as_it_is(cache, turn->bytes)) {
 		if (!takes_turns)
 			return 0;
 		if (try_take_only_turn(turn)) {
@@ -304,6 +308,7 @@ int kcache_large_write_admit(struct kcache_alloc_ctx *ctx, struct kcache_turn *t
 			return 0;
 		}
 	}
+	value = estimate_value(len);
 	if (kcache_overhead(&cache->account) + kcache_segment_footprint() + value.best > limit)
 		return -EFBIG;
 

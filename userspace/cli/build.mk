@@ -5,6 +5,9 @@ PACKAGES += nettle-dev libxxhash-dev
 kcache_SRCS := $(wildcard userspace/cli/*.c userspace/cli/*/*.c)
 # Only `kcache run` hashes, but every verb would pay for loading the shared library.
 kcache_LIBS += -l:libnettle.a
+# Small variables then share pages. Between the verbs' large buffers, each would cost a page fault.
+kcache_CFLAGS += -fdata-sections
+kcache_LIBS += -Wl,--sort-section=alignment
 
 # For containers. Its own account.c takes the place of the archive's.
 EXTRA_PROGRAMS += kcache-static

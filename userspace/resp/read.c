@@ -169,8 +169,8 @@ static bool reserve_argv(struct resp_reader *reader, size_t count)
 	return true;
 }
 
-/* A header whose number has one to three digits. Returns its end, or NULL for any other. */
-static inline const char *read_short_header(const char *at, const char *end, char type,
+/* A sound header whose number is not 0. Returns its end, or NULL for any other and for some short ones. */
+static inline const char *read_usual_header(const char *at, const char *end, char type,
 					    size_t *number)
 {
 	if (end - at < SHORT_HEADER_MAX || *at != type)
@@ -186,11 +186,18 @@ static inline const char *read_short_header(const char *at, const char *end, cha
 			break;
 		*number = *number * 10 + digit;
 	}
-	return memcmp(at, "\r\n", 2) ? NULL : at + 2;
+	while (memcmp(at, "\r\n", 2)) {
+		unsigned int digit = (unsigned char)*at++ - '0';
+
+		if (digit > 9 || end - at < 2 || *number > INT32_MAX / 10)
+			return NULL;
+		*number = *number * 10 + digit;
+	}
+	return at + 2;
 }
 
 /*
- * The usual command: whole, sound and of short arguments. Returns 0 for any other, and
+ * The usual command: whole, sound and without empty arguments. Returns 0 for any other, and
  * leaves it to read_array(). This saves a twentieth of server-timing's pipelined commands.
  */
 static __always_inline ssize_t read_usual_command(struct resp_reader *reader, const char *data,
@@ -198,13 +205,13 @@ static __always_inline ssize_t read_usual_command(struct resp_reader *reader, co
 {
 	const char *end = data + (len < reader->limits.message ? len : reader->limits.message);
 	size_t count, size, bulk_max = reader->limits.bulk;
-	const char *at = read_short_header(data, end, RESP_ARRAY, &count);
+	const char *at = read_usual_header(data, end, RESP_ARRAY, &count);
 	struct resp_str *arg = reader->argv;
 
 	if (!at || reader->checked || count > reader->argv_room || count > reader->limits.elements)
 		return 0;
 	for (struct resp_str *last = arg + count; arg < last; arg++) {
-		at = read_short_header(at, end, RESP_BULK, &size);
+		at = read_usual_header(at, end, RESP_BULK, &size);
 		if (!at || size > bulk_max || size + 2 > (size_t)(end - at) ||
 		    memcmp(at + size, "\r\n", 2))
 			return 0;

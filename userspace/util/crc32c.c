@@ -28,24 +28,30 @@
 
 /* Polynomials have their constant term in the highest bit. */
 #define POLYNOMIAL	0x82f63b78
-#define STRIPE		10240UL
-/* x to the power of 8 * STRIPE, modulo POLYNOMIAL: what a stripe of zeroes multiplies a CRC by. */
-#define PAST_STRIPE	0x8778fbde
+#define STRIPE		5120UL
+/*
+ * A stripe of zeroes multiplies a CRC by x to the power of 8 * STRIPE. This is that power modulo
+ * POLYNOMIAL, less the 33 that move_past_stripe() adds. STRIPE is chosen so that it has few bits set.
+ */
+#define PAST_STRIPE	0xca110698
+/* The bytes of each stripe that one turn of a loop takes. */
+#define STEP		512
 
 static uint32_t times_x(uint32_t factor)
 {
 	return factor >> 1 ^ (factor & 1) * POLYNOMIAL;
 }
 
-/* Unrolled, this is a sum of constants. */
-static uint32_t move_past_stripe(uint32_t crc)
+/* Unrolled, this is a shift for each of those bits. The instruction takes the remainder. */
+WITH_INSTRUCTION static uint64_t move_past_stripe(uint64_t crc)
 {
-	uint32_t product = 0, power = PAST_STRIPE;
+	uint64_t product = 0;
 
 #pragma GCC unroll 32
-	for (int bit = 31; bit >= 0; bit--, power = times_x(power))
-		product ^= -(crc >> bit & 1) & power;
-	return product;
+	for (int bit = 0; bit < 32; bit++)
+		if (PAST_STRIPE >> bit & 1)
+			product ^= crc << bit;
+	return add_word(0, product);
 }
 
 static uint64_t word_at(const uint8_t *bytes)
@@ -60,11 +66,13 @@ WITH_INSTRUCTION static uint32_t add_three_stripes(uint64_t first, const uint8_t
 {
 	uint64_t second = 0, third = 0;
 
-#pragma GCC unroll 32
-	for (size_t at = 0; at < STRIPE; at += sizeof(uint64_t)) {
-		first = add_word(first, word_at(bytes + at));
-		second = add_word(second, word_at(bytes + at + STRIPE));
-		third = add_word(third, word_at(bytes + at + 2 * STRIPE));
+	for (const uint8_t *end = bytes + STRIPE; bytes != end; bytes += STEP) {
+#pragma GCC unroll 64
+		for (size_t at = 0; at < STEP; at += sizeof(uint64_t)) {
+			first = add_word(first, word_at(bytes + at));
+			second = add_word(second, word_at(bytes + at + STRIPE));
+			third = add_word(third, word_at(bytes + at + 2 * STRIPE));
+		}
 	}
 	return move_past_stripe(move_past_stripe(first) ^ second) ^ third;
 }
@@ -73,23 +81,30 @@ WITH_INSTRUCTION static uint32_t add_words(uint64_t crc, const uint8_t *bytes, s
 {
 	for (; len >= 3 * STRIPE; len -= 3 * STRIPE, bytes += 3 * STRIPE)
 		crc = add_three_stripes(crc, bytes);
+	for (; len >= STEP; len -= STEP, bytes += STEP) {
 #pragma GCC unroll 64
+		for (size_t at = 0; at < STEP; at += sizeof(uint64_t))
+			crc = add_word(crc, word_at(bytes + at));
+	}
 	for (const uint8_t *end = bytes + len; bytes != end; bytes += sizeof(uint64_t))
 		crc = add_word(crc, word_at(bytes));
 	return crc;
+}
+
+/* The remainder of a byte is the sum of its bits' remainders. */
+static void fill_table(uint32_t *table)
+{
+	for (uint32_t bit = 0x80, rest = POLYNOMIAL; bit; bit >>= 1, rest = times_x(rest))
+		for (uint32_t higher = 0; higher <= UINT8_MAX; higher += 2 * bit)
+			table[higher + bit] = table[higher] ^ rest;
 }
 
 static uint32_t add_bytes(uint32_t crc, const uint8_t *bytes, size_t len)
 {
 	static __thread uint32_t table[UINT8_MAX + 1];
 
-	for (uint32_t byte = 0; !table[UINT8_MAX]; byte++) {
-		uint32_t rest = byte;
-
-		for (int bit = 0; bit < 8; bit++)
-			rest = times_x(rest);
-		table[byte] = rest;
-	}
+	if (!table[UINT8_MAX])
+		fill_table(table);
 	for (size_t i = 0; i < len; i++)
 		crc = crc >> 8 ^ table[(uint8_t)crc ^ bytes[i]];
 	return crc;

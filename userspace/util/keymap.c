@@ -65,9 +65,11 @@ static bool grow_slots(struct keymap *map)
 
 	if (map->slot_count == SLOTS_MAX || !grow_arrays(map, capacity(slot_count)))
 		return false;
-	slots = calloc(slot_count, sizeof(*slots));
+	slots = reallocarray(NULL, slot_count, sizeof(*slots));
 	if (!slots)
 		return false;
+	/* Each page from calloc() would fault twice: as a slot is looked at, and as it is taken. */
+	memset(slots, 0, slot_count * sizeof(*slots));
 	for (size_t i = 0; i < map->slot_count; i++) {
 		size_t at = map->slots[i].hash;
 

@@ -53,6 +53,7 @@ static int map_file(int fd, struct resp_str *bytes)
 	data = mmap(NULL, file.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
 	if (data == MAP_FAILED)
 		return -1;
+	madvise(data, file.st_size, MADV_SEQUENTIAL);
 	*bytes = (struct resp_str){ data, file.st_size };
 	return 0;
 }

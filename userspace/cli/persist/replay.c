@@ -494,19 +494,27 @@ static const struct replay_command commands[] = {
 	{ "RESTORE-ASKING", 1, MANY, refuse_computed, 0 },
 };
 
+/* Nearly every record is a SET, which is the first command. */
+static const struct replay_command *find_command(struct resp_str name)
+{
+	if (name.len == strlen("SET") && !memcmp(name.ptr, "SET", strlen("SET")))
+		return commands;
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+		if (resp_is(name, commands[i].name))
+			return &commands[i];
+	return NULL;
+}
+
 const char *replay_command(struct replay *replay, size_t argc, const struct resp_str *argv)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
-		const struct replay_command *command = &commands[i];
+	const struct replay_command *command = find_command(argv[0]);
 
-		if (!resp_is(argv[0], command->name))
-			continue;
-		if (argc < command->min_argc || argc > command->max_argc)
-			return bad_arguments;
-		return command->run(&(struct record){ replay, &replay->dbs[replay->db], argc, argv,
-						      command->variant });
-	}
-	return "only commands on string keys can be restored; kcache follow --once copies a running server's strings and skips the rest";
+	if (!command)
+		return "only commands on string keys can be restored; kcache follow --once copies a running server's strings and skips the rest";
+	if (argc < command->min_argc || argc > command->max_argc)
+		return bad_arguments;
+	return command->run(&(struct record){ replay, &replay->dbs[replay->db], argc, argv,
+					      command->variant });
 }
 
 void replay_init(struct replay *replay, size_t value_max)

@@ -13,20 +13,28 @@
 
 static struct target target;
 
+static uint64_t count_keys(const struct call *call)
+{
+	uint64_t keys = 0;
+
+	if (call->db_given)
+		kcache_count(call->cache, call->db, &keys, NULL);
+	else
+		kcache_stat(call->cache, "keys", &keys);
+	return keys;
+}
+
 static int write_keys(struct call *call, const char *path, int fd)
 {
 	struct walk walk = { .databases = call->db_given ? 1U << call->db : ALL_DATABASES };
 	struct exporter *exporter = exporter_new(call->cache);
+	/* The count is only for showing progress. */
+	uint64_t total = isatty(STDERR_FILENO) ? count_keys(call) : 0;
 	int status = EXIT_DONE;
 	struct output output;
-	uint64_t total = 0;
 
 	if (!exporter)
 		return EXIT_ERROR;
-	if (call->db_given)
-		kcache_count(call->cache, call->db, &total, NULL);
-	else
-		kcache_stat(call->cache, "keys", &total);
 	output_open(&output, path, fd, FILE_DUMP, exporter_run_id(exporter));
 	while (!status && walk.databases) {
 		progress_show("dumping", walk.keys, total);

@@ -1,15 +1,14 @@
 // SPDX-License-Identifier: MIT
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "cmdline/explain.h"
 #include "export.h"
 #include "util/progress.h"
 
 #define BATCH_KEYS	256
-/* A longer value is read again, once its length is known. */
-#define GUESSED_LEN	4096
-#define VALUES_BYTES	(64 * GUESSED_LEN)
+#define VALUES_BYTES	(256U << 10)
 #define STEP_KEYS	512
 #define PAGE_BYTES	(64 << 10)
 
@@ -20,6 +19,7 @@ struct exporter {
 	export_fn *visit;
 	void *arg;
 	struct resp_buf values;
+	size_t guessed_len;	/* of a value not yet seen: somewhat over the mean of the last ones */
 	size_t op_count;
 	struct kcache_op ops[BATCH_KEYS];
 	void *notes[BATCH_KEYS];
@@ -52,19 +52,37 @@ static int submit(struct exporter *exporter, struct kcache_op *ops, size_t count
 	return result;
 }
 
-/* Read as many of the @count values as share the buffer. Returns how many, or an error. */
+/* A value may still be growing, and the next may be longer. */
+static size_t with_margin(size_t len)
+{
+	return len + len / 8;
+}
+
+/*
+ * Read as many of the @count values as should share the buffer, packed so that small ones touch
+ * few pages. An operation's buf_len is 0 until its length is known. Returns how many, or an error.
+ */
 static ssize_t read_values(struct exporter *exporter, struct kcache_op *ops, size_t count)
 {
-	size_t room = ops->buf_len > VALUES_BYTES ? ops->buf_len : VALUES_BYTES, used = 0, taken;
+	size_t room = MAX(ops->buf_len, VALUES_BYTES), used = 0, found = 0, taken;
 	char *values = resp_buf_reserve(&exporter->values, room);
+	int err;
 
 	if (!values)
 		return -ENOMEM;
-	for (taken = 0; taken < count && ops[taken].buf_len <= room - used; taken++) {
-		ops[taken].buf = (uintptr_t)(values + used);
-		used += ops[taken].buf_len;
+	for (taken = 0; taken < count; taken++) {
+		used += ops[taken].buf_len ? ops[taken].buf_len : exporter->guessed_len;
+		if (taken && used > room)
+			break;
+		kcache_op_buf(&ops[taken], values, room);
 	}
-	return submit(exporter, ops, taken) ?: (ssize_t)taken;
+	err = submit(exporter, ops, taken);
+	if (err)
+		return err;
+	for (size_t i = 0; i < taken; i++)
+		found += MAX(ops[i].reply.size, 0);
+	exporter->guessed_len = with_margin(found / taken);
+	return (ssize_t)taken;
 }
 
 /* Visit the waiting keys, except those whose buffers were too short, which wait on. */
@@ -82,14 +100,14 @@ static int run_pass(struct exporter *exporter)
 			unseen = read_values(exporter, op, count - i);
 		result = unseen < 0 ? unseen : op->reply.result;
 		if (result == -ENOBUFS) {
-			/* The value may still be growing. */
-			op->buf_len = op->reply.size + op->reply.size / 8;
+			op->buf_len = with_margin(op->reply.size);
 			exporter->notes[exporter->op_count] = exporter->notes[i];
 			exporter->ops[exporter->op_count++] = *op;
 			continue;
 		}
 		if (result < 0 && result != -ENOENT)
 			return progress_fail("%s", explain(result));
+		op->buf += op->flags & KCACHE_F_MARKS ? op->reply.offset : op->reply.number;
 		status = exporter->visit(op, exporter->notes[i], exporter->arg);
 		if (status)
 			return status;
@@ -121,8 +139,8 @@ inline int export_add(struct exporter *exporter, unsigned int db, struct resp_st
 
 	kcache_prep_db(db, op, KCACHE_OP_GET, key.ptr, key.len);
 	/* An upgrade dumps the caches of the module before it, which may know no marks. */
-	op->flags = KCACHE_F_PEEK | KCACHE_F_ABSTIME | (exporter->info.op_flags & KCACHE_F_MARKS);
-	op->buf_len = GUESSED_LEN;
+	op->flags = KCACHE_F_PEEK | KCACHE_F_ABSTIME | KCACHE_F_PACKED |
+		    (exporter->info.op_flags & KCACHE_F_MARKS);
 	exporter->notes[exporter->op_count++] = note;
 	return exporter->op_count == BATCH_KEYS ? export_finish(exporter) : EXIT_DONE;
 }

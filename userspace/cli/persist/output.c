@@ -168,7 +168,7 @@ static struct resp_str found_value(const struct kcache_op *op)
 
 static bool is_disposable(const struct kcache_op *op)
 {
-	return op->reply.marks & KCACHE_MARK_DISPOSABLE;
+	return op->flags & KCACHE_F_MARKS && op->reply.marks & KCACHE_MARK_DISPOSABLE;
 }
 
 /* Redis takes a command in any letter case, so lower case is free to carry the mark. */

@@ -25,4 +25,8 @@ test-servers:
 # Instructions that each verb takes.
 .PHONY: follow-timing
 follow-timing: $(FOLLOW_TOOLS)
-	@$(VM_RUN) --count --mem 2048 --timeout 1200 $(addprefix --copy ,$^ selftests/follow/timing) -- ./timing
+	@scripts/need-packages e2fsprogs
+	@/sbin/mkfs.ext4 -q -F -E lazy_itable_init=0,lazy_journal_init=0 $(BUILD)/timing.img 1G >/dev/null
+	@$(VM_RUN) --count --mem 2048 --timeout 1800 --disk $(BUILD)/timing.img \
+		$(addprefix --copy ,$^ selftests/follow/timing) -- ./timing
+	@rm $(BUILD)/timing.img

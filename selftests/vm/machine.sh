@@ -84,7 +84,8 @@ run_guest() {
 	local snapshot start=(-serial null) relays=()
 	[ -z "$tty" ] || start=(-chardev 'stdio,id=tty,signal=off' -serial chardev:tty)
 	[ -z "$plugin" ] || start+=(-plugin "$plugin")
-	if [ -n "$count$kvm" ]; then
+	[ -z "$disk" ] || start+=(-drive "file=${disk//,/,,},format=raw,if=virtio,cache=unsafe")
+	if [ -n "$count$kvm$disk" ]; then
 		make_initramfs
 	else
 		snapshot=$(cached "booted-$({

@@ -143,7 +143,8 @@ static void compare_hits(struct kcache_model *model, unsigned int count, u64 *re
 			*real += (u64)READ_ONCE(model->lanes[lane]->hits[count][age]) * ONE;
 		for_each_possible_cpu(cpu)
 			sightings += READ_ONCE(per_cpu_ptr(model->events, cpu)->seen[count][age]);
-		*expected += mul_u64_u64_div_u64(sightings * ONE, hits[age] + ONE, seen[age] + ONE);
+		/* Readers may claim any hits. This then wraps, where mul_u64_u64_div_u64() would trap. */
+		*expected += sightings * ((hits[age] + ONE) * ONE * ONE / (seen[age] + ONE)) / ONE;
 	}
 }
 

@@ -289,6 +289,50 @@ TEST_F(mapping, scribbling_on_the_tallies_loses_no_kept_key)
 	EXPECT_GE(MiB, counter("used_memory"));
 }
 
+/* The hits that one lane claims for the most used keys of the idle age @idle. */
+static volatile uint32_t *claimed_hits(unsigned int lane, uint32_t idle)
+{
+	struct kcache_cell_hits *cells = (void *)(tally + ((struct kcache_header *)table)->cell_hits[lane]);
+
+	return &cells->hits[KCACHE_COUNTS - 1][kcache_cell_age(idle)];
+}
+
+static bool store_next(struct keys *keys)
+{
+	keys->first += keys->count;
+	return store(*keys) == keys->count;
+}
+
+/* The policy expects a cell's hits for each sighting so far, times its new sightings: 2^64 here. */
+TEST_F(mapping, false_hits_and_ranks_cannot_overflow_the_policy)
+{
+	struct keys large = KEYS("l", 100, .size = 4000, .flags = KCACHE_F_DISPOSABLE);
+	struct keys small = KEYS("s", 5000, .flags = KCACHE_F_DISPOSABLE);
+	const volatile struct kcache_header *header = (void *)table;
+	const uint32_t idle = KCACHE_IDLE_MAX * 5 / 8;
+	const int64_t slow = now_ms() + 30 * SECOND;
+
+	/* The policy learns four times in a turnover, which the kept value makes long. */
+	ASSERT_EQ(0, configure("maxmemory", "50mb") ?: configure("maxmemory_samples", "64"));
+	ASSERT_EQ(0, SET("kept", pattern(48 * MiB, 1)));
+	while (!header->cell_hits[0])
+		ASSERT_TRUE(store_next(&small));
+	for (unsigned int lane = 0; header->cell_hits[lane]; lane++)
+		*claimed_hits(lane, idle) = UINT32_MAX;
+	while (*claimed_hits(0, idle))
+		ASSERT_TRUE(store_next(&large));
+
+	/* A slow guest cannot make that many sightings before time brings the next lesson. */
+	while (*claimed_hits(0, idle) || (small.first < 400000 && now_ms() < slow)) {
+		const uint32_t rank = kcache_rank(header->clock - idle, UINT8_MAX);
+
+		for (uint32_t *word = (void *)tally; word != (void *)(tally + MiB / 2); word++)
+			*word = rank;
+		ASSERT_TRUE(store_next(&small));
+	}
+	EXPECT_TRUE(EXISTS("kept"));
+}
+
 static uint64_t hash_of(uint64_t number)
 {
 	return kcache_siphash((const __u8 *)&number, sizeof(number), &((struct kcache_header *)table)->hash_key);

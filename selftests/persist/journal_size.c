@@ -45,24 +45,30 @@ CACHE_FIXTURE(flat_out);
 
 FIXTURE_VARIANT(flat_out) {
 	long keys, len;
+	bool starts_empty;
 };
 
-FIXTURE_VARIANT_ADD(flat_out, small_values) { 30000, 100 };
-FIXTURE_VARIANT_ADD(flat_out, middling_values) { 2000, 2100 };
-FIXTURE_VARIANT_ADD(flat_out, three_large_values) { 3, MiB };
+FIXTURE_VARIANT_ADD(flat_out, small_values) { 30000, 100, false };
+FIXTURE_VARIANT_ADD(flat_out, middling_values) { 2000, 2100, false };
+FIXTURE_VARIANT_ADD(flat_out, three_large_values) { 3, MiB, false };
+/* These take a quarter more in the cache than in a file. */
+FIXTURE_VARIANT_ADD(flat_out, values_that_come_after_the_start) { 1500, 3270, true };
 
 TEST_F_TIMEOUT(flat_out, stays_within_three_and_a_half_dumps, TEST_SECONDS)
 {
 	const char *bytes = pattern(variant->len + UINT8_MAX, 1).data;
 	long peak = 0, writes = 0, rewrites = 0, size = 0;
 	unsigned int seed = 1;
-	pid_t journal;
+	pid_t journal = 0;
 	int64_t end;
 
+	if (variant->starts_empty)
+		journal = start_journal(_metadata);
 	for (long key = 0; key < variant->keys; key++)
 		ASSERT_EQ(0, SET(numbered("key", key), ((struct bytes){ bytes, variant->len })));
 	ASSERT_EQ(0, join(start_verb(cache.name, "dump", DUMP)));
-	journal = start_journal(_metadata);
+	if (!variant->starts_empty)
+		journal = start_journal(_metadata);
 	for (end = now_ms() + atol(getenv("WRITING_MS") ?: "700"); now_ms() < end;) {
 		long last = size;
 
@@ -104,6 +110,54 @@ TEST_F_TIMEOUT(large, a_new_deadline_or_an_append_costs_its_own_size, TEST_SECON
 	EXPECT_EQ(0, stop_journal(journal));
 	restore_copy(_metadata);
 	EXPECT_TRUE(is_copied(BYTES("key")));
+}
+
+static bool ends_near(int fd, const char *text)
+{
+	char end[KiB];
+	ssize_t len = pread(fd, end, sizeof(end), lseek(fd, 0, SEEK_END) - sizeof(end));
+
+	return len > 0 && memmem(end, len, text, strlen(text));
+}
+
+TEST_F_TIMEOUT(large, also_after_a_persist_or_a_flush_of_another_database, TEST_SECONDS)
+{
+	pid_t journal;
+	int fd;
+
+	ASSERT_EQ(0, SET("key", pattern(LARGE_LEN, 1), .ttl_ms = HOUR));
+	journal = start_journal(_metadata);
+	/* A rewrite would leave this file behind. */
+	fd = open(JOURNAL, O_RDONLY);
+	ASSERT_EQ(0, OP(PERSIST, "key"));
+	ASSERT_TRUE(EVENTUALLY(ends_near(fd, "PERSIST")));
+	ASSERT_EQ(0, OP(APPEND, "key", VALUE("first")));
+	ASSERT_TRUE(EVENTUALLY(ends_near(fd, "$5\r\nfirst")));
+	ASSERT_EQ(0, OP(FLUSH, "", .db = 1));
+	ASSERT_EQ(0, OP(APPEND, "key", VALUE("second")));
+	ASSERT_TRUE(EVENTUALLY(ends_near(fd, "$6\r\nsecond")));
+	close(fd);
+	EXPECT_EQ(0, stop_journal(journal));
+	EXPECT_GT(LARGE_LEN + 2 * KiB, file_size(JOURNAL));
+	restore_copy(_metadata);
+	EXPECT_TRUE(is_copied(BYTES("key")));
+}
+
+/* The walk comes to the last database after the append, and before the journal acts on its news. */
+TEST_F_TIMEOUT(large, an_append_during_a_rewrite_is_recorded_once, TEST_SECONDS)
+{
+	pid_t journal;
+
+	for (long key = 0; key < 30000; key++)
+		ASSERT_EQ(0, SET(numbered("key", key), "value"));
+	ASSERT_EQ(0, SET("key", pattern(LARGE_LEN, 1), .db = 15));
+	ASSERT_EQ(0, join(start_verb(cache.name, "dump", DUMP)));
+	unlink(JOURNAL);
+	journal = start_verb(cache.name, "journal", JOURNAL);
+	ASSERT_TRUE(EVENTUALLY(file_size(NEW_JOURNAL) || file_size(JOURNAL)));
+	ASSERT_EQ(0, OP(APPEND, "key", VALUE("more"), .db = 15));
+	EXPECT_EQ(0, stop_journal(journal));
+	EXPECT_GT(file_size(DUMP) + KiB, file_size(JOURNAL));
 }
 
 TEST_F_TIMEOUT(large, an_idle_journal_comes_to_rest, TEST_SECONDS)

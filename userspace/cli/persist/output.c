@@ -4,6 +4,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "lineup.h"
 #include "output.h"
 #include "util/progress.h"
 #include "util/crc32c.h"
@@ -21,7 +22,7 @@
 
 /* What the file says of a key, so that a change can be told by comparison and without a race. */
 struct large_value {
-	uint64_t hash;
+	uint64_t hash, version;
 	int64_t deadline;
 	uint32_t len;		/* 0 if the file has no large value for the key */
 	bool disposable;
@@ -185,27 +186,49 @@ static inline int put_whole(struct output *output, const struct kcache_op *op)
 	return put_value(output, found_value(op), op->reply.ttl_ms);
 }
 
+static void put_deadline(struct output *output, const struct kcache_op *op, int64_t deadline)
+{
+	if (deadline == KCACHE_NO_TTL) {
+		put_command(output, op, "*2\r\n$7\r\nPERSIST\r\n");
+		return;
+	}
+	put_command(output, op, "*3\r\n$9\r\nPEXPIREAT\r\n");
+	resp_put_decimal(&output->buffer, deadline);
+}
+
+/*
+ * A live Redis that is sent the file may have let the key expire, and then makes a fragment
+ * of @added. That is deleted for its lack of a deadline, so the real key is lent one if it
+ * has none. @added is copied, so that one block holds the loan and its end.
+ */
+static void put_guarded_append(struct output *output, const struct kcache_op *op,
+			       struct resp_str added, const struct large_value *old)
+{
+	if (old->deadline == KCACHE_NO_TTL)
+		put_deadline(output, op, KCACHE_TTL_MAX);
+	put_command(output, op, "*3\r\n$6\r\nAPPEND\r\n");
+	resp_put_bulk(&output->buffer, added.ptr, added.len);
+	put_command(output, op, "*4\r\n$9\r\nPEXPIREAT\r\n");
+	resp_put_literal(&output->buffer, "$1\r\n1\r\n$2\r\nNX\r\n");
+	put_deadline(output, op, op->reply.ttl_ms);
+}
+
 static int put_difference(struct output *output, const struct kcache_op *op,
 			  const struct large_value *old)
 {
 	struct resp_str value = found_value(op), added = { value.ptr + old->len, value.len - old->len };
 
+	if (added.len && old->had_deadline) {
+		put_guarded_append(output, op, added, old);
+		return EXIT_DONE;
+	}
 	if (added.len) {
 		put_command(output, op, "*3\r\n$6\r\nAPPEND\r\n");
 		if (put_value(output, added, KCACHE_NO_TTL))
 			return EXIT_ERROR;
 	}
-	/* A live Redis that is sent the file may have let the key expire. This deletes the fragment. */
-	if (added.len && old->deadline != KCACHE_NO_TTL) {
-		put_command(output, op, "*4\r\n$9\r\nPEXPIREAT\r\n");
-		resp_put_literal(&output->buffer, "$1\r\n1\r\n$2\r\nNX\r\n");
-	}
-	if (op->reply.ttl_ms != KCACHE_NO_TTL) {
-		put_command(output, op, "*3\r\n$9\r\nPEXPIREAT\r\n");
-		resp_put_decimal(&output->buffer, op->reply.ttl_ms);
-	} else if (old->deadline != KCACHE_NO_TTL) {
-		put_command(output, op, "*2\r\n$7\r\nPERSIST\r\n");
-	}
+	if (op->reply.ttl_ms != old->deadline)
+		put_deadline(output, op, op->reply.ttl_ms);
 	return EXIT_DONE;
 }
 
@@ -216,10 +239,8 @@ static bool difference_suffices(const struct output *output, const struct kcache
 
 	if (!old->len || op->reply.result < (int)old->len || is_disposable(op) != old->disposable)
 		return false;
-	if (value.len == old->len && set)
-		return false;
-	/* Without a deadline, put_difference() could not tell a fragment from the key. */
-	if (value.len > old->len && old->had_deadline && old->deadline == KCACHE_NO_TTL)
+	/* The key may have been read, and so recorded, before the news of its change came. */
+	if (value.len == old->len && set && op->reply.version != old->version)
 		return false;
 	return XXH3_64bits_withSeed(value.ptr, old->len, output->header.file_id) == old->hash;
 }
@@ -228,18 +249,20 @@ static bool difference_suffices(const struct output *output, const struct kcache
 static struct large_value *find_large(struct output *output, const struct kcache_op *op)
 {
 	struct resp_str key = op_key(op);
-	uint64_t hash = XXH3_64bits_withSeed(key.ptr, key.len, output->header.file_id + op->db);
+	uint64_t hash = XXH3_64bits_withSeed(key.ptr, key.len, output->header.file_id);
+	struct keymap *large = &output->large[op->db];
 	ssize_t number;
 
+	large->value_size = sizeof(struct large_value);
 	key = (struct resp_str){ (const char *)&hash, sizeof(hash) };
 	if (op->reply.result < LARGE_LEN)
-		number = keymap_find(&output->large, key);
+		number = keymap_find(large, key);
 	else
-		number = keymap_add(&output->large, key);
+		number = keymap_add(large, key);
 	/* An entry that could not be looked up must not outlive its value. */
 	if (number == -ENOMEM)
-		keymap_clear(&output->large);
-	return number < 0 ? NULL : keymap_value(&output->large, number);
+		keymap_clear(large);
+	return number < 0 ? NULL : keymap_value(large, number);
 }
 
 static bool fits(const struct output *output, const struct kcache_op *op, size_t known_len,
@@ -267,6 +290,7 @@ static int put_large(struct output *output, const struct kcache_op *op, bool set
 	if (!partly || value.len > large->len)
 		large->hash = XXH3_64bits_withSeed(value.ptr, value.len, output->header.file_id);
 	large->len = value.len;
+	large->version = op->reply.version;
 	large->deadline = op->reply.ttl_ms;
 	large->disposable = is_disposable(op);
 	large->had_deadline = (partly && large->had_deadline) || large->deadline != KCACHE_NO_TTL;
@@ -281,7 +305,7 @@ int output_put_key(struct output *output, const struct kcache_op *op, bool set, 
 	if (output->fd < 0)
 		return EXIT_DONE;
 	if (output->header.kind == FILE_JOURNAL &&
-	    (output->large.count || op->reply.result >= LARGE_LEN))
+	    (output->large[op->db].count || op->reply.result >= LARGE_LEN))
 		large = find_large(output, op);
 	if (large)
 		status = put_large(output, op, set, limit, large);
@@ -298,8 +322,7 @@ void output_put_flushdb(struct output *output, unsigned int db)
 		return;
 	begin_record(output, db);
 	resp_put_literal(&output->buffer, "*1\r\n$7\r\nFLUSHDB\r\n");
-	/* The other databases' large values are then written whole once more. */
-	keymap_clear(&output->large);
+	keymap_clear(&output->large[db]);
 }
 
 void output_put_swapdb(struct output *output, unsigned int a, unsigned int b)
@@ -310,7 +333,7 @@ void output_put_swapdb(struct output *output, unsigned int a, unsigned int b)
 	resp_put_literal(&output->buffer, "*3\r\n$6\r\nSWAPDB\r\n");
 	resp_put_decimal(&output->buffer, a);
 	resp_put_decimal(&output->buffer, b);
-	keymap_clear(&output->large);
+	SWAP(output->large[a], output->large[b]);
 }
 
 void output_open(struct output *output, const char *path, int fd, enum file_kind kind,
@@ -319,7 +342,7 @@ void output_open(struct output *output, const char *path, int fd, enum file_kind
 	char header[HEADER_MAX];
 
 	*output = (struct output){
-		.path = path, .fd = fd, .large.value_size = sizeof(struct large_value),
+		.path = path, .fd = fd,
 		.header = { .kind = kind, .file_id = run_id, .run_id = run_id },
 	};
 	/* Only a journal is appended to. Two dumps of the same keys stay the same bytes. */
@@ -331,6 +354,7 @@ void output_open(struct output *output, const char *path, int fd, enum file_kind
 void output_close(struct output *output)
 {
 	resp_buf_free(&output->buffer);
-	keymap_clear(&output->large);
+	for (unsigned int db = 0; db < KCACHE_DATABASES; db++)
+		keymap_clear(&output->large[db]);
 	*output = (struct output){ .fd = -1 };
 }

@@ -24,7 +24,7 @@ struct output {
 	uint32_t blocks;
 	uint64_t whole_size;	/* @written and @blocks when the file last ended with a block */
 	uint32_t whole_blocks;
-	struct keymap large;	/* a journal's struct large_value, by a hash of database and key */
+	struct keymap large[KCACHE_DATABASES];	/* a journal's struct large_value, by a key's hash */
 };
 
 /* Start the empty file @fd. */

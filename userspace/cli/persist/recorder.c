@@ -67,14 +67,14 @@ struct recorder {
 	int64_t sync_due;
 	bool syncing;
 
-	/* The last walk's bytes, and the cache's used_memory_dataset at its end. */
+	/* The last walk's bytes, and the cache's used_memory_dataset at its start or end, if more. */
 	uint64_t dump_size, dataset_size;
 
 	uint64_t base_size;		/* of @file, without the changes since this rewrite began */
 	struct changes overdue;		/* from before the walk, so only the old file needs them */
 	struct output new_file;
 	struct walk walk;
-	uint64_t walk_total, walked_size;
+	uint64_t walk_total, walked_size, dataset_at_start;
 	bool rewriting;			/* until the old file's blocks are free */
 	bool committed;			/* @new_file has its name, or is about to */
 	bool incomplete;		/* changes were missed, and no rewrite has begun since */
@@ -162,12 +162,17 @@ static uint64_t dataset_size(const struct recorder *recorder)
 	return size;
 }
 
-/* What a dump would take now. A key takes about as much in a file as in the cache. */
+/*
+ * What a dump would take now, and rather less than more. The cache rounds entries up to its
+ * size classes, which the last walk shows only for the keys that were there.
+ */
 static uint64_t estimate_dump_size(const struct recorder *recorder)
 {
-	uint64_t sum = recorder->dump_size + dataset_size(recorder);
+	uint64_t now = dataset_size(recorder), then = recorder->dataset_size;
 
-	return sum - MIN(sum, recorder->dataset_size);
+	if (now < then)
+		return (double)recorder->dump_size * now / then;
+	return recorder->dump_size + (now - then) / 4 * 3;
 }
 
 static void put_flushes(struct recorder *recorder)
@@ -239,6 +244,7 @@ static int begin_rewrite(struct recorder *recorder)
 	recorder->changes = (struct changes){};
 	recorder->walk = (struct walk){ .databases = ALL_DATABASES };
 	recorder->walked_size = 0;
+	recorder->dataset_at_start = dataset_size(recorder);
 	recorder->catching_up = recorder->incomplete;
 	recorder->incomplete = false;
 	kcache_stat(recorder->cache, "keys", &recorder->walk_total);
@@ -261,6 +267,7 @@ static int continue_rewrite(struct recorder *recorder)
 		return EXIT_ERROR;
 	recorder->dump_size = recorder->walked_size;
 	recorder->dataset_size = dataset_size(recorder);
+	recorder->dataset_size = MAX(recorder->dataset_size, recorder->dataset_at_start);
 	recorder->committed = true;
 	syncer_queue(&recorder->syncer, (struct sync_job){ JOB_COMMIT, recorder->new_file.fd, 0 });
 	return EXIT_DONE;

@@ -19,7 +19,7 @@ start_redis 7000 --appendonly yes
 	for db in 0 1 2 15; do echo select $db; fill 3; done
 	printf '%s\n' 'select 0' 'set empty ""' 'setrange long 70000 x' 'expire long 9999'
 	# Commands that only later servers have.
-	printf '%s\n' 'mset a 1 b 2 c 3 d 4' 'set a 5 ifeq 1' 'delifeq b 2' 'delex c ifeq 3' \
+	printf '%s\n' 'mset a 1 b 2 c 3 d 4' 'set a 5 ifeq 1' 'delifeq b 2' 'delex c ifeq 3' 'delex key1' \
 		'msetex 2 e 1 f 2 ex 9999' 'increx d byint 2 ex 9999'
 	printf '%s\n' 'function load "#!lua name=f\nredis.register_function(\"f\", function() end)"'
 } | feed 7000

@@ -49,6 +49,14 @@ printf '%s\r\n' '# a comment' 'file history seq 1 type h' 'file 1 seq 1 type i s
 kcache create parts
 expect "the manifest orders the parts" 0 '*"2"*cut off*' kcache -c parts restore parts
 equal 'each starts in database 0, and history is left out' '123 a' "$(kcache -c parts get a) $(kcache -c parts scan)"
+echo 'file 1 seq 1 type i' >parts/temp-x.manifest
+expect 'a manifest that Redis is still writing is passed over' 0 '*"2"*cut off*' kcache -c parts restore parts
+mv parts/temp-x.manifest parts/temp-cache.manifest
+expect "another server's is not, whatever its name" 2 '*several manifests*give the path of one' kcache -c parts restore parts
+expect 'a manifest may be named' 0 '' kcache -c parts restore parts/temp-cache.manifest
+equal 'for its own parts' 2 "$(kcache -c parts get a)"
+expect 'but is not consumed' 2 '*this is the manifest*' kcache -c parts restore --consume parts/temp-cache.manifest
+rm parts/temp-cache.manifest
 cp parts/2 parts/1
 expect 'a cut in a part before the last is damage' 2 '*"1", offset*--salvage*' kcache -c parts restore parts
 rm parts/1
@@ -264,6 +272,11 @@ on 7000 save >/dev/null
 cp 7000/dump.rdb file
 restores 'an RDB file is refused' 2 '*RDB*follow --once*' 0
 
+{ record SET a 1; cat 7000/dump.rdb; } >file
+restores 'also after records' 2 "*offset $first: *RDB*--salvage*" 0
+
+{ record MSET a 1 b 2 c 3 IFEQ 4; record DELEX a; record DELEX b IFEQ 2; record DELIFEQ c 3; } >file
+restores "a delete's condition names no key" 0 '' 1
 { record MSETEX 2 a 1 b 2 PXAT 9000000000000000000; record SET a 3 IFEQ 1; record flushall; record set c 1 exat 99999999999; } >file
 restores "later servers' commands, in any case" 0 '' 1
 

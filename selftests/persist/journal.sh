@@ -145,6 +145,18 @@ sed -i s/first/frost/ file
 expect 'damage in the middle is an error' 2 '*damaged*--salvage*' kcache journal file
 comes_back 'unless --salvage is given' '' --salvage
 
+for stray in '\0\0\0\0' 'file contents' '\037\213\010' 'REDIS0011' '*3\r\n$3\r\nSET\r\n$9'; do
+	rm file.damaged.*
+	kcache flush --all
+	kcache restore 1.1.0/journal
+	keys=$(kcache scan | sort | xargs)
+	kcache flush --all
+	# shellcheck disable=SC2059 # It has escapes.
+	{ cat 1.1.0/journal; printf "$stray"; } >file
+	comes_back "a journal of 1.1.0 comes back from $stray" "$keys"
+done
+kcache flush --all
+
 # Differences, in Redis
 
 kcache flush
@@ -166,7 +178,7 @@ check 'with equal keys' mirrors 7000
 on 7000 flushall >/dev/null
 sed '/^PXAT/{n;n;s/^../10/}' file >late
 feed 7000 <late
-equal 'a key that Redis lets expire on the way leaves no fragment' 0 "$(on 7000 exists brief)"
+equal 'a key that Redis lets expire on the way leaves no fragment' 0 "$(on 7000 exists brief lasting)"
 kill_redis 7000
 mkdir 7001 && cp late 7001/appendonly.aof
 start_redis 7001 --appendonly yes

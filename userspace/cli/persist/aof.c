@@ -5,6 +5,7 @@
  */
 #include <ctype.h>
 #include <stdio.h>
+#include <sys/param.h>
 
 #include "aof.h"
 #include "util/escape.h"
@@ -194,21 +195,32 @@ static bool record_follows(struct aof *aof, size_t at)
 	return false;
 }
 
+static const char *other_format(struct resp_str bytes)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(other_formats); i++)
+		if (starts_with(bytes, other_formats[i].start))
+			return other_formats[i].what;
+	return NULL;
+}
+
 static int stop_at_damage(struct aof *aof, size_t at)
 {
 	size_t fault = at + aof->reader.error_at;
 	const char *error = aof->reader.error;
 	bool is_line_feed = fault < aof->end && aof->data[fault] == '\n';
+	const char *format = other_format(bytes_from(aof, at));
 	enum aof_flaw flaw;
 
-	for (size_t i = 0; i < ARRAY_SIZE(other_formats); i++)
-		if (starts_with(bytes_from(aof, at), other_formats[i].start))
-			return refuse(aof, at, "%s", other_formats[i].what);
+	if (!at && format)
+		return refuse(aof, at, "%s", format);
 	if (!at && is_line_feed)
 		return refuse(aof, fault, "a line ends in LF, not CRLF; the file is binary, and may have been converted as text");
 	if (!fault)
 		return refuse(aof, fault, "this is not an append-only file: %s", error);
 	flaw = record_follows(aof, at) ? AOF_DAMAGED : AOF_BAD_TAIL;
+	/* Either cat has joined it to the file, or it is what a disk block held before. */
+	if (format)
+		return stop_for(aof, MAX(flaw, AOF_BAD_DUMP_TAIL), at, "%s", format);
 	return stop_for(aof, flaw, fault, "the file is damaged: %s", error);
 }
 

@@ -13,7 +13,7 @@ enum aof_flaw {
 	AOF_WHOLE,
 	AOF_NO_END_MARK,	/* a journal, after a whole block */
 	AOF_BAD_TAIL,		/* cut off or damaged, and nothing valid follows */
-	AOF_BAD_DUMP_TAIL,	/* the same in a dump, which was once whole */
+	AOF_BAD_DUMP_TAIL,	/* the same where keys may be lost, as in a dump, which was once whole */
 	AOF_DAMAGED,		/* valid records follow the damage */
 };
 

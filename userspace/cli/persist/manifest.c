@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli/input.h"
@@ -13,10 +14,20 @@
 
 #define MANIFEST_BYTES_MAX (1 << 20)
 
+bool is_manifest_name(const char *path)
+{
+	return !fnmatch("*.manifest", basename(path), FNM_PERIOD);
+}
+
 static int is_manifest(const struct dirent *entry)
 {
-	/* Redis writes the next one as temp-NAME.manifest, and then renames it. */
-	return !fnmatch("*.manifest", entry->d_name, FNM_PERIOD) && fnmatch("temp-*", entry->d_name, 0);
+	return is_manifest_name(entry->d_name);
+}
+
+/* Redis writes the next manifest as temp-NAME, and then renames it to NAME. */
+static bool is_draft(int folder_fd, const char *name)
+{
+	return !fnmatch("temp-*", name, 0) && !faccessat(folder_fd, name + strlen("temp-"), F_OK, 0);
 }
 
 static int read_text(int folder_fd, const char *path, const char *name, struct resp_buf *text)
@@ -36,14 +47,20 @@ static int read_text(int folder_fd, const char *path, const char *name, struct r
 static int find_and_read(int folder_fd, const char *path, struct resp_buf *text)
 {
 	struct dirent **found;
-	int count = scandirat(folder_fd, ".", &found, is_manifest, alphasort), status;
+	int total = scandirat(folder_fd, ".", &found, is_manifest, alphasort), count = 0, status;
 
-	if (count < 0)
+	if (total < 0)
 		return fail("cannot read %s: %s", quoted(path), strerror(errno));
+	for (int i = 0; i < total; i++) {
+		if (is_draft(folder_fd, found[i]->d_name))
+			free(found[i]);
+		else
+			found[count++] = found[i];
+	}
 	if (count == 1)
 		status = read_text(folder_fd, path, found[0]->d_name, text);
 	else if (count)
-		status = fail("%s holds several manifests, such as %s and %s; leave one server's files in it",
+		status = fail("%s holds several manifests, such as %s and %s; give the path of one",
 			      quoted(path), quoted(found[0]->d_name), quoted(found[1]->d_name));
 	else
 		status = fail("%s is a folder without a manifest; Redis keeps its append-only file in one named appendonlydir",
@@ -119,8 +136,14 @@ static int parse_manifest(struct resp_buf *text, const char *path, struct resp_b
 int manifest_read(int folder_fd, const char *path, struct resp_buf *names)
 {
 	struct resp_buf text = {};
-	int status = find_and_read(folder_fd, path, &text) ?: parse_manifest(&text, path, names);
+	struct stat file;
+	int status;
 
+	if (!stat(path, &file) && S_ISREG(file.st_mode))
+		status = read_text(folder_fd, path, basename(path), &text);
+	else
+		status = find_and_read(folder_fd, path, &text);
+	status = status ?: parse_manifest(&text, path, names);
 	resp_buf_free(&text);
 	return status;
 }

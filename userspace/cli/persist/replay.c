@@ -128,7 +128,7 @@ static struct keymap *read_database(const struct record *record, size_t arg)
 	return &record->replay->dbs[db];
 }
 
-enum { IF_MISSING = 1, IF_PRESENT = 2, KEEP_SOURCE = 4 };
+enum { IF_MISSING = 1, IF_PRESENT = 2, KEEP_SOURCE = 4, ONE_KEY = 8 };
 
 struct set_options {
 	int conditions;
@@ -205,9 +205,12 @@ static const char *run_msetex(const struct record *record)
 	return set_pairs(record, 2, 2 + 2 * pairs);
 }
 
+/* A comparison with the value may follow a @variant of ONE_KEY, and held as that of a SET did. */
 static const char *run_del(const struct record *record)
 {
-	for (size_t i = 1; i < record->argc; i++) {
+	size_t end = record->variant == ONE_KEY ? 2 : record->argc;
+
+	for (size_t i = 1; i < end; i++) {
 		struct replayed_value *value = find(record->db, record->argv[i]);
 
 		if (value)
@@ -460,6 +463,8 @@ static const struct replay_command commands[] = {
 	{ "SETNX",	3, 3,	run_set, IF_MISSING },
 	{ "GETSET",	3, 3,	run_set, 0 },
 	{ "GETDEL",	2, 2,	run_del, 0 },
+	{ "DELEX",	2, 4,	run_del, ONE_KEY },
+	{ "DELIFEQ",	3, 3,	run_del, ONE_KEY },
 	{ "MSET",	3, MANY, run_mset, 0 },
 	{ "MSETNX",	3, MANY, run_mset, IF_MISSING },
 	{ "MSETEX",	4, MANY, run_msetex, 0 },

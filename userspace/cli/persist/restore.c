@@ -2,6 +2,9 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "cmdline/verb.h"
@@ -9,6 +12,7 @@
 #include "util/fail.h"
 #include "util/file.h"
 #include "image.h"
+#include "manifest.h"
 
 /*
  * Evicting is what such a cache is for, so it is an error only where a kept key would
@@ -54,6 +58,19 @@ static int consume(const struct call *call, const char *path)
 	return err ? fail("restored %s, but cannot remove it: %s", quoted(path), strerror(-err)) : status;
 }
 
+/* Servers may share a folder. A manifest then stands for its own parts in it. */
+static int open_source(const char *path)
+{
+	char folder[PATH_MAX];
+	struct stat file;
+
+	if (is_manifest_name(path) && !stat(path, &file) && S_ISREG(file.st_mode)) {
+		snprintf(folder, sizeof(folder), "%s", path);
+		path = dirname(folder);
+	}
+	return open(path, O_RDONLY | O_CLOEXEC);
+}
+
 static int run_restore(struct call *call)
 {
 	const char *path = call->args[0].text;
@@ -70,7 +87,7 @@ static int run_restore(struct call *call)
 		return restore(call, STDIN_FILENO, NULL);
 	if (option(call, "consume"))
 		return consume(call, path);
-	fd = open(path, O_RDONLY | O_CLOEXEC);
+	fd = open_source(path);
 	if (fd < 0)
 		return fail("cannot read %s: %s", quoted(path), strerror(errno));
 	status = restore(call, fd, NULL);

@@ -53,7 +53,9 @@ static int map_file(int fd, struct resp_str *bytes)
 	data = mmap(NULL, file.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
 	if (data == MAP_FAILED)
 		return -1;
+	/* With this advice the kernel reads a disk 2 MiB at a time, and maps huge pages where it can. */
 	madvise(data, file.st_size, MADV_SEQUENTIAL);
+	madvise(data, file.st_size, MADV_HUGEPAGE);
 	*bytes = (struct resp_str){ data, file.st_size };
 	return 0;
 }

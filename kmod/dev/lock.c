@@ -66,13 +66,14 @@ static const struct file_operations lock_fops;
  * A fencing token is a time in nanoseconds, on a clock that neither a reload of the
  * module nor a reboot sets back: the time since boot, plus the date of the boot. The
  * wall clock may have been stepped since, so that date is read from what the kernel
- * stamped while booting: the one inode that all anonymous files share. If it did not
- * know the date then, the wall clock has to do.
+ * stamped while booting: the root of the anonymous files' file system, which nobody can
+ * reach. Their shared inode would not do, since KVM and others update its times. If the
+ * kernel did not know the date then, the wall clock has to do.
  */
 static u64 next_fencing_token(const struct file *file)
 {
 	static atomic64_t last_token;
-	time64_t booted = kcache_inode_mtime(file_inode(file));
+	time64_t booted = kcache_inode_mtime(d_inode(file_inode(file)->i_sb->s_root));
 	s64 now, last = atomic64_read(&last_token);
 
 	if (booted > mktime64(2020, 1, 1, 0, 0, 0))

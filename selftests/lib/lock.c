@@ -2,6 +2,7 @@
 /* Locks: who holds one, what frees it, and what does not. */
 #include <poll.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 
 #include "handle.h"
 
@@ -69,6 +70,23 @@ TEST_F(locks, threads_and_processes_exclude_each_other_with_growing_tokens)
 		SPAWN(run_threads(3, add_under_lock, NULL));
 	EXPECT_EQ(0, join_all());
 	EXPECT_EQ(900, guarded->sum);
+}
+
+/* The shared inode's times are no date of the boot: starting a virtual machine updates them. */
+TEST_F(locks, tokens_ignore_the_times_of_anonymous_files)
+{
+	const struct timespec tomorrow = { .tv_sec = time(NULL) + 24 * 3600 };
+	int64_t start = now_ms();
+	struct stat before;
+	uint64_t first;
+
+	ASSERT_EQ(0, LOCK(0) ?: fstat(kcache_lock_fd(lock), &before));
+	first = kcache_lock_token(lock);
+	if (futimens(kcache_lock_fd(lock), (struct timespec []){ tomorrow, tomorrow }))
+		SKIP(return, "this kernel does not let them be set");
+	ASSERT_EQ(0, kcache_unlock(lock) ?: LOCK(0));
+	EXPECT_GE(now_ms() - start + SECOND, (kcache_lock_token(lock) - first) / 1000000);
+	futimens(kcache_lock_fd(lock), (struct timespec []){ before.st_atim, before.st_mtim });
 }
 
 TEST_F(locks, the_last_holders_death_frees_it)

@@ -153,6 +153,13 @@ static void claim_free(struct kcache_leases *leases, struct kcache_claim *claim)
 	kfree(claim);
 }
 
+/* Holders have ended without a change to the key. The waiters may have another to wait for. */
+static void lease_hand_on(struct kcache_lease *lease)
+{
+	if (!list_empty(&lease->waiters))
+		lease_wake_waiters(lease, lease_leader(lease, kcache_now()) ? 0 : 1);
+}
+
 /* End a claim without a change to the key. The lease may be left without any. */
 static void claim_end(struct kcache_leases *leases, struct kcache_lease *lease,
 		      struct kcache_claim *claim, bool failed)
@@ -165,8 +172,8 @@ static void claim_end(struct kcache_leases *leases, struct kcache_lease *lease,
 	if (failed) {
 		lease->open = true;
 		lease_wake_waiters(lease, SETBACKS_MAX);
-	} else if (!list_empty(&lease->waiters)) {
-		lease_wake_waiters(lease, lease_leader(lease, kcache_now()) ? 0 : 1);
+	} else {
+		lease_hand_on(lease);
 	}
 }
 
@@ -251,14 +258,19 @@ int kcache_lease_release(struct kcache *cache, const struct kcache_key *key, u64
 	return claim ? 0 : -ENOLCK;
 }
 
-static void claims_abandon(struct kcache_lease *lease, struct list_head *claims,
-			   struct kcache_client *client, fl_owner_t owner)
+/* Returns whether any of @claims has ended. */
+static bool claims_abandon(struct list_head *claims, struct kcache_client *client, fl_owner_t owner)
 {
 	struct kcache_claim *claim, *next;
+	bool ended = false;
 
-	list_for_each_entry_safe(claim, next, claims, node)
-		if (claim->client == client && (!owner || claim->owner == owner))
-			claim_end(&client->cache->leases, lease, claim, false);
+	list_for_each_entry_safe(claim, next, claims, node) {
+		if (claim->client == client && (!owner || claim->owner == owner)) {
+			claim_free(&client->cache->leases, claim);
+			ended = true;
+		}
+	}
+	return ended;
 }
 
 /* End the claims that @owner has made through @client; or that anyone has, if it is NULL. */
@@ -273,8 +285,9 @@ void kcache_leases_abandon(struct kcache_client *client, fl_owner_t owner)
 		return;
 	spin_lock(&cache->leases.lock);
 	for_each_lease(lease, next, i, &cache->leases) {
-		claims_abandon(lease, &lease->waiters, client, owner);
-		claims_abandon(lease, &lease->holders, client, owner);
+		claims_abandon(&lease->waiters, client, owner);
+		if (claims_abandon(&lease->holders, client, owner))
+			lease_hand_on(lease);
 		lease_free_if_unclaimed(cache, lease);
 	}
 	spin_unlock(&cache->leases.lock);

@@ -244,6 +244,22 @@ TEST_F(leases, a_queued_waiter_is_notified)
 	EXPECT_EQ(0, counter("lease_waiters"));
 }
 
+/* Once for each holder would be millions of wake-ups under a spinlock, at the limits. */
+TEST_F(leases, holders_that_end_together_wake_a_waiter_once)
+{
+	int holders = open_cache(cache.name, O_RDWR), event = eventfd(0, EFD_NONBLOCK);
+	eventfd_t wakeups = 0;
+
+	for (int i = 0; i < 100; i++) {
+		ASSERT_EQ(-ENOENT, LEASE_ON(holders, "k", .flags = KCACHE_F_QUEUE));
+	}
+	ASSERT_EQ(-EINPROGRESS, LEASE("k", .flags = KCACHE_F_QUEUE, .lease.wait_ms = HOUR));
+	ASSERT_EQ(0, OP(NOTIFY, "k", .version = reply.token, .eventfd = event));
+	close(holders);
+	eventfd_read(event, &wakeups);
+	EXPECT_EQ(1, wakeups);
+}
+
 TEST_F(leases, a_place_in_the_queue_ends_with_its_process)
 {
 	ASSERT_NE(0, TAKE("k"));

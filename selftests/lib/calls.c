@@ -188,6 +188,20 @@ TEST_F(calls, exec_alloc_returns_old_values_and_ranges)
 	EXPECT_EQ(NULL, value);
 }
 
+TEST_F(calls, exec_alloc_returns_a_keys_details)
+{
+	struct kcache *handle = OPEN();
+	struct kcache_op op;
+	void *details;
+
+	ASSERT_EQ(0, SET("key", "value", .flags = KCACHE_F_DISPOSABLE));
+	kcache_prep(handle, &op, KCACHE_OP_INSPECT, S("key"));
+	ASSERT_EQ(sizeof(struct kcache_key_details), kcache_exec_alloc(handle, &op, &details));
+	ASSERT_NE(NULL, details);
+	EXPECT_EQ(KCACHE_MARK_DISPOSABLE, ((struct kcache_key_details *)details)->marks);
+	free(details);
+}
+
 TEST_F(calls, a_long_range_is_one_use_of_its_key)
 {
 	struct kcache *handle = OPEN();

@@ -27,6 +27,7 @@ static ssize_t bytes_returned(const struct kcache_op *op)
 	case KCACHE_OP_GET:
 	case KCACHE_OP_SCAN:
 	case KCACHE_OP_RANDOM:
+	case KCACHE_OP_INSPECT:
 		return result >= 0 ? result : -1;
 	case KCACHE_OP_LEASE:
 		return result >= 0 ? op->reply.size : -1;

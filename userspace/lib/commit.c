@@ -18,22 +18,17 @@ int kcache_commit_sized(struct kcache *cache, const struct kcache_op *ops, size_
 	return device_call(cache->fd, KCACHE_IOC_COMMIT, &batch);
 }
 
-static struct kcache_op *op_at(struct kcache_op *ops, size_t op_size, size_t index)
-{
-	return (struct kcache_op *)((char *)ops + index * op_size);
-}
-
 /*
  * Have the kernel test the versions that the reads have found. Reading them again would
  * prove less: a key can come and go between two looks.
  */
-static int confirm_reads(struct kcache *cache, struct kcache_op *ops, size_t op_size, size_t count)
+static int confirm_reads(struct kcache *cache, const struct kcache_batch *reads, size_t count)
 {
 	struct kcache_op *conditions = reallocarray(NULL, count, sizeof(*conditions));
 	int err = conditions ? 0 : -ENOMEM;
 
 	for (size_t i = 0; i < count && !err; i++) {
-		const struct kcache_op *read = op_at(ops, op_size, i);
+		const struct kcache_op *read = op_at(reads, i);
 		const void *key = read->key;
 		int result = read->reply.result;
 
@@ -55,6 +50,7 @@ static int confirm_reads(struct kcache *cache, struct kcache_op *ops, size_t op_
 
 int kcache_snapshot_sized(struct kcache *cache, struct kcache_op *ops, size_t op_size, size_t count)
 {
+	const struct kcache_batch reads = { .ops = (uintptr_t)ops, .op_size = (uint32_t)op_size };
 	bool confirmed = !count;
 	size_t done = 0;
 	int err;
@@ -62,15 +58,15 @@ int kcache_snapshot_sized(struct kcache *cache, struct kcache_op *ops, size_t op
 	if (unlikely(!op_size_valid(op_size)))
 		return -EINVAL;
 	for (size_t i = 0; i < count; i++) {
-		if (!is_read(op_at(ops, op_size, i)) || is_packed(op_at(ops, op_size, i)))
+		if (!is_read(op_at(&reads, i)) || is_packed(op_at(&reads, i)))
 			return -EINVAL;
 	}
 	if (count && op_size == sizeof(*ops))
 		done = kcache_run_mapped_snapshot(cache, ops, count, &confirmed);
 	if (confirmed)
 		return 0;
-	err = kcache_submit_sized(cache, op_at(ops, op_size, done), op_size, count - done);
-	return err ? err : confirm_reads(cache, ops, op_size, count);
+	err = kcache_submit_sized(cache, op_at(&reads, done), op_size, count - done);
+	return err ? err : confirm_reads(cache, &reads, count);
 }
 
 int kcache_swap(struct kcache *cache, unsigned int other_db)

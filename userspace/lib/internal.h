@@ -88,6 +88,23 @@ static inline bool is_packed(const struct kcache_op *op)
 	return op->opcode == KCACHE_OP_GET && op->flags & KCACHE_F_PACKED;
 }
 
+/* Tell a read with @flags that its value lies @skip bytes into its buffer. */
+static always_inline void reply_skip(struct kcache_reply *reply, uint32_t flags, uint32_t skip,
+				     uint32_t marks)
+{
+	if (flags & KCACHE_F_MARKS) {
+		reply->offset = skip;
+		reply->marks = marks;
+	} else {
+		reply->number = skip;
+	}
+}
+
+static inline struct kcache_op *op_at(const struct kcache_batch *batch, size_t index)
+{
+	return (struct kcache_op *)(uintptr_t)(batch->ops + (uint64_t)index * batch->op_size);
+}
+
 /* ioctl() that returns a negative errno. libc's wrapper would add a third to a get's user time. */
 static inline int device_call(int fd, unsigned long request, void *arg)
 {

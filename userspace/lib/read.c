@@ -175,17 +175,6 @@ static always_inline bool is_valid_read(const struct kcache_op *op, bool is_get,
 	return !(stray | (flags & ~allowed) | op->db / KCACHE_DATABASES);
 }
 
-static always_inline void reply_skip(struct kcache_reply *reply, uint32_t flags, uint32_t skip,
-				     uint32_t marks)
-{
-	if (flags & KCACHE_F_MARKS) {
-		reply->offset = skip;
-		reply->marks = marks;
-	} else {
-		reply->number = skip;
-	}
-}
-
 /* Answer @op, whose value goes @skip bytes into its buffer. Returns what view_read() does. */
 static always_inline int read_op(const struct view *view, struct kcache_op *op, bool is_get,
 				 uint32_t flags, uint32_t hints, uint32_t skip,

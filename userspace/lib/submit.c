@@ -5,9 +5,9 @@
 /* So many reads in a row save more by the mapping than ending a batch for them costs. */
 #define READS_WORTH_A_BREAK	4
 
-static struct kcache_op *op_at(const struct kcache_batch *batch, uint32_t index)
+static uint32_t packed_offset(const struct kcache_op *op)
 {
-	return (struct kcache_op *)(uintptr_t)(batch->ops + (uint64_t)index * batch->op_size);
+	return op->flags & KCACHE_F_MARKS ? op->reply.offset : (uint32_t)op->reply.number;
 }
 
 static void note_end(struct pack *pack, const struct kcache_batch *batch, uint32_t done)
@@ -17,7 +17,7 @@ static void note_end(struct pack *pack, const struct kcache_batch *batch, uint32
 
 		if (is_packed(op)) {
 			pack->buf = op->buf;
-			pack->used = op->reply.number + (op->reply.result > 0 ? op->reply.result : 0);
+			pack->used = packed_offset(op) + (op->reply.result > 0 ? op->reply.result : 0);
 			return;
 		}
 	}
@@ -50,7 +50,8 @@ static __attribute__((noinline)) int run_after(struct kcache *cache, struct kcac
 		op->buf = pack->buf;
 		op->buf_len = lens[moved];
 		if ((int)moved < done)
-			op->reply.number += pack->used;
+			reply_skip(&op->reply, op->flags, packed_offset(op) + pack->used,
+				   op->reply.marks);
 	}
 	return done;
 }

@@ -35,13 +35,13 @@
  *	    commits.lock
  *	    a segment's lock; two in address order, unless the second is
  *	    only tried, or is new and out of others' reach
- *	      the cache's lock
+ *	      ttl_timer.lock
+ *	      the cache's lock, also inside ttl_timer.lock
  *	        leases.lock
  *	          account.lock
  *	        feed.lock
  *	        a subscriber's lock
  *	      a table's ttl_index.lock
- *	      ttl_timer.lock
  *	      turns_lock
  *	      a bin's lock
  *	      a pool's lock
@@ -341,7 +341,7 @@ static inline struct kcache_table *kcache_next_table(const struct kcache *cache,
 	return table;
 }
 
-/* Under RCU. @left is a scratch word. */
+/* Under RCU. @left is a scratch word. A result that must be right is checked against dbs.moves. */
 #define kcache_for_each_table(table, db, left, cache)		\
 	for ((left) = READ_ONCE((cache)->dbs.present);		\
 	     ((table) = kcache_next_table(cache, &(left), &(db)));)

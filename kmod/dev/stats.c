@@ -170,7 +170,7 @@ static int report_list(struct kcache *cache, char *buf, size_t size, unsigned in
 	return len;
 }
 
-static int report_databases(struct kcache *cache, char *buf, size_t size)
+static int list_databases(struct kcache *cache, char *buf, size_t size)
 {
 	struct kcache_table *table;
 	unsigned long dbs;
@@ -187,6 +187,19 @@ static int report_databases(struct kcache *cache, char *buf, size_t size)
 					 totals.timed_keys);
 	}
 	rcu_read_unlock();
+	return len;
+}
+
+static int report_databases(struct kcache *cache, char *buf, size_t size)
+{
+	unsigned int moves;
+	int len;
+
+	do {
+		moves = read_seqcount_begin(&cache->dbs.moves);
+		len = list_databases(cache, buf, size);
+	} while (read_seqcount_retry(&cache->dbs.moves, moves));
+	buf[len] = '\0';
 	return len;
 }
 

@@ -17,6 +17,7 @@ void kcache_databases_init(struct kcache *cache)
 	unsigned int db;
 
 	spin_lock_init(&commits->lock);
+	seqcount_spinlock_init(&cache->dbs.moves, &cache->lock);
 	for (db = 0; db < KCACHE_DATABASES; db++)
 		commits->identity[db] = ++commits->stamp;
 }
@@ -134,6 +135,7 @@ static void move_tables(struct kcache *cache, const struct kcache_swaps *swaps, 
 
 	commits->nr_swaps++;
 	memcpy(identity, commits->identity, sizeof(identity));
+	write_seqcount_begin(&cache->dbs.moves);
 	for_each_set_bit(db, &dbs, KCACHE_DATABASES)
 		tables[db] = kcache_table_detach(cache, db);
 	for_each_set_bit(db, &dbs, KCACHE_DATABASES) {
@@ -145,6 +147,7 @@ static void move_tables(struct kcache *cache, const struct kcache_swaps *swaps, 
 		commits->identity[db] = identity[source];
 		commits->changed[db] = ++commits->stamp;
 	}
+	write_seqcount_end(&cache->dbs.moves);
 }
 
 /*

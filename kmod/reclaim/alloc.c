@@ -128,6 +128,7 @@ static int reclaim_until_taken(struct shortfall *lack)
 	struct kcache_alloc_ctx *ctx = lack->ctx;
 	struct kcache *cache = ctx->cache;
 	bool exhausted = false;
+	unsigned int moves = 0;
 
 	for (;; cond_resched()) {
 		bool progress = kcache_reclaim(ctx, KCACHE_RECLAIM_CHEAP);
@@ -145,9 +146,12 @@ static int reclaim_until_taken(struct shortfall *lack)
 			progress = reclaim_at_a_cost(lack);
 		if (inherit_from_victim(lack))
 			return 0;
-		if (!progress && exhausted)
+		/* A swap may have hidden a table from this round. */
+		if (!progress && exhausted && !read_seqcount_retry(&cache->dbs.moves, moves))
 			return -ENOSPC;
 		exhausted = !progress;
+		if (exhausted)
+			moves = read_seqcount_begin(&cache->dbs.moves);
 	}
 }
 

@@ -211,14 +211,18 @@ void kcache_table_add_totals(const struct kcache_table *table, struct kcache_tot
 /* The totals of all databases together. */
 struct kcache_totals kcache_totals(struct kcache *cache)
 {
-	struct kcache_totals sum = {};
 	struct kcache_table *table;
+	struct kcache_totals sum;
+	unsigned int db, moves;
 	unsigned long dbs;
-	unsigned int db;
 
 	rcu_read_lock();
-	kcache_for_each_table(table, db, dbs, cache)
-		kcache_table_add_totals(table, &sum);
+	do {
+		moves = read_seqcount_begin(&cache->dbs.moves);
+		sum = (struct kcache_totals){};
+		kcache_for_each_table(table, db, dbs, cache)
+			kcache_table_add_totals(table, &sum);
+	} while (read_seqcount_retry(&cache->dbs.moves, moves));
 	rcu_read_unlock();
 	return sum;
 }

@@ -4,6 +4,7 @@
 #define _KCACHE_TABLE_H
 
 #include <linux/rcupdate.h>
+#include <linux/seqlock.h>
 
 #include "ttl_index.h"
 
@@ -73,11 +74,14 @@ struct kcache_table {
  * @present: Bit N is set if database N has a table.
  * @frozen: A flush or a swap is under way: see keyspace/databases.c.
  * @tables: The table of each database, or NULL.
+ * @moves: Counts swaps, during which a walk over all tables may miss one or meet it twice.
+ *	Written under the cache's lock, which a reader takes on PREEMPT_RT.
  */
 struct kcache_databases {
 	unsigned long present;
 	bool frozen;
 	struct kcache_table __rcu *tables[KCACHE_DATABASES];
+	seqcount_spinlock_t moves;
 };
 
 /* The segment that covered @position a moment ago. Under RCU. */

@@ -19,14 +19,18 @@
 /* No key dies before this time. If it is %KCACHE_NEVER, none has a TTL. */
 u64 kcache_next_deadline(struct kcache *cache)
 {
-	u64 deadline = KCACHE_NEVER;
 	struct kcache_table *table;
+	unsigned int db, moves;
 	unsigned long dbs;
-	unsigned int db;
+	u64 deadline;
 
 	rcu_read_lock();
-	kcache_for_each_table(table, db, dbs, cache)
-		deadline = min(deadline, READ_ONCE(table->ttl_index.earliest));
+	do {
+		moves = read_seqcount_begin(&cache->dbs.moves);
+		deadline = KCACHE_NEVER;
+		kcache_for_each_table(table, db, dbs, cache)
+			deadline = min(deadline, READ_ONCE(table->ttl_index.earliest));
+	} while (read_seqcount_retry(&cache->dbs.moves, moves));
 	rcu_read_unlock();
 	return deadline;
 }

@@ -207,6 +207,55 @@ TEST_F(txn, a_swap_exchanges_keys_with_all_they_have)
 	EXPECT_TRUE(EVENTUALLY(counter("expired_keys") == 1));
 }
 
+/* Start a child that exchanges all databases in pairs and back for a while, and then sets the flag. */
+static volatile bool *keep_swapping(void)
+{
+	volatile bool *done = shared_memory(sizeof(*done));
+	struct kcache_op swaps[KCACHE_DATABASES / 2];
+	const int64_t end = now_ms() + SECOND;
+
+	for (size_t i = 0; i < ARRAY_SIZE(swaps); i++)
+		swaps[i] = STEP(SWAP, "", .db = 2 * i, .other_db = 2 * i + 1);
+	SPAWN(int err = 0;
+
+	      for (int i = 0; !err && (i % 2 || now_ms() < end); i++)
+		      err = commit(cache.fd, swaps, ARRAY_SIZE(swaps));
+	      *done = true;
+	      _exit(-err));
+	return done;
+}
+
+TEST_F(txn, swaps_do_not_stop_active_expiry)
+{
+	ASSERT_EQ(0, configure("hz", "500"));
+	ASSERT_EQ(0, SET("k", "v", .ttl_ms = HOUR));
+	keep_swapping();
+	ASSERT_EQ(0, join_all());
+	ASSERT_EQ(0, OP(EXPIRE, "k", .ttl_ms = 1));
+	EXPECT_TRUE(EVENTUALLY(counter("expired_keys") == 1));
+}
+
+TEST_F(txn, swaps_hide_no_key_from_the_counts)
+{
+	ASSERT_EQ(0, SET("k", "v") | SET("k", "v", .db = 1));
+	for (volatile bool *done = keep_swapping(); !*done;) {
+		ASSERT_STREQ("0 1 0\n1 1 0\n", report(KCACHE_REPORT_DATABASES));
+		ASSERT_NE(NULL, strstr(report(KCACHE_REPORT_STATS), "\nkeys 2\n"));
+	}
+	EXPECT_EQ(0, join_all());
+}
+
+TEST_F(txn, swaps_hide_no_victim_from_a_writer)
+{
+	struct keys keys = KEYS("k", KEYS_BATCH, .size = 1000, .flags = KCACHE_F_DISPOSABLE);
+
+	ASSERT_EQ(0, configure("maxmemory", "512kb"));
+	for (volatile bool *done = keep_swapping(); !*done; keys.first += keys.count) {
+		ASSERT_EQ(keys.count, store(keys));
+	}
+	EXPECT_EQ(0, join_all());
+}
+
 TEST_F(txn, identities_move_with_a_swap_and_end_with_a_flush)
 {
 	int reader = open_cache(cache.name, O_RDONLY);

@@ -47,6 +47,9 @@ $1-checked_RUN := --module $(CHECKED_MODULE)
 $1-checked_KERNELS := 6.12
 endef
 $(foreach test,model races order model-txn order-txn,$(eval $(call checked_test,stress-$(test))))
+# Without the delays, another CPU rarely sees a swap half done.
+$(eval $(call checked_test,test-commit))
+test-commit-checked_RUN += --param debug_delay=300
 
 # The static analyser uses up any budget of steps on these, and the default takes it minutes.
 $(foreach test,$(STRESS_TESTS) stress-scale,$(BUILD)/obj/$(test)/%.tidy): private PROJECT_CFLAGS += \

@@ -43,6 +43,10 @@ printf '%s\n' 'protected-mode yes' 'save 900 1' 'BIND 127.0.0.1 -::1' "requirepa
 expect "a Redis setting is called one, whatever its values" 2 \
 	'*1: "protected_mode" is a Redis setting, which kcache does not have*2: "save" is a Redis*3: "bind" is a Redis*4: "requirepass" is a Redis*' \
 	kcache config check redis.conf
+printf '%s\n' 'sentinel monitor main 127.0.0.1 6379 2' 'search-timeout 500' 'no-such-thing 900 1' 'maxmemroy' >other.conf
+expect "a name is judged before its values" 2 \
+	'*1: "sentinel" is a Redis*2: "search_timeout" is a Redis*3: unknown setting "no_such_thing"*4: *did you mean maxmemory?*' \
+	kcache config check other.conf
 expect "also by config set" 2 '*"appendonly" is a Redis setting*' kcache config set appendonly yes
 expect "a near miss of one of kcache's is not" 2 '*did you mean replica_lazy_flush?' kcache config get replica-lazy-flus
 yes 'port 6379' | head -n 30 >many.conf

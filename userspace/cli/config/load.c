@@ -11,7 +11,6 @@
 #include "util/fail.h"
 #include "util/number.h"
 #include "config.h"
-#include "redis_names.h"
 
 #define SETTINGS_MAX	64
 #define MISTAKES_MAX	20
@@ -88,11 +87,18 @@ static int plan_setting(struct planned_cache *cache, const char *name, const cha
 	return EXIT_DONE;
 }
 
+static bool is_setting(struct kcache *judge, const char *name)
+{
+	struct report settings;
+
+	return read_settings(judge, &settings) || figure_text(&settings, name);
+}
+
 /* *@cache is that of the current section, or NULL if that was refused. */
 static int plan_line(struct plan *plan, struct kcache *judge, const struct conf_line *line,
 		     struct planned_cache **cache)
 {
-	if (line->error && line->first_word && is_redis_only(line->first_word))
+	if (line->error && line->first_word && !is_setting(judge, line->first_word))
 		return unknown_setting(judge, line->first_word);
 	if (line->error)
 		return fail("%s", line->error);

@@ -42,6 +42,8 @@ start_redis 7000 --tls-port 7001 --tls-cert-file ../server.pem --tls-key-file ..
 	echo 'acl setuser me@work on ">pass word" ~* +@all'
 	echo 'acl setuser reader on nopass ~* +@read +@connection'
 	echo 'acl setuser untracked on nopass ~* +@all -client|tracking'
+	echo 'acl setuser bitless on nopass ~* +@all -@bitmap'
+	echo 'set empty ""'
 	echo 'acl setuser narrow on nopass ~k* +@all'
 } | feed 7000
 printf '\357\273\277pass word\r\n' >password
@@ -59,6 +61,14 @@ check 'it says what it cannot see' logged 'refuses INFO'
 left=$(kcache ttl a)
 check 'without TIME, deadlines come from PTTL' [ $((left > 800 && left <= $(on 7000 ttl a) + 60)) = 1 ]
 stop_follower
+
+start_follower redis://bitless@localhost:7000
+check 'without BITPOS, empty values arrive too' eventually mirrors 7000
+stop_follower
+
+LD_PRELOAD=./slow-resolver.so kcache follow --once redis://localhost:7000/0 2>log
+equal "a slow name server is not taken for a silent primary" 0 $?
+kcache flush
 
 printf '%s\n' 'select 1' 'set a swapped' | feed 7000
 start_follower redis://reader@localhost:7000 --prefix a
@@ -83,6 +93,8 @@ client='--cert client.pem --key client.key'
 	start_follower redis://localhost:7001
 	check 'plain text to a TLS port gets a hint' eventually logged 'use rediss://'
 	stop_follower
+	check "--once takes the name's certificate for each database" \
+		kcache follow --once rediss://localhost:7001 --cacert ca.pem $client
 	start_follower rediss://127.0.0.2:7001 --cacert ca.pem $client
 	check 'a certificate may name an address' eventually holds a 1
 	stop_follower
@@ -124,5 +136,8 @@ printf '%s twice\n' 127.0.0.1 127.0.0.2 >>/etc/hosts
 start_follower redis://twice:7003
 check "a name's second address is tried if the first drops packets" eventually holds a second
 stop_follower
+on 7003 -h 127.0.0.2 -n 1 set a second >/dev/null
+expect '--once stays with that address for the other databases' 0 '*database 1 of 127.0.0.2:7003*' \
+	kcache follow --once redis://twice:7003
 
 finish

@@ -2,11 +2,14 @@
 # follow and promote, against real servers.
 
 TEST_PACKAGES += redis-tools openssl
-EXTRA_PROGRAMS += list-keys fast-clock.so
+EXTRA_PROGRAMS += list-keys fast-clock.so slow-resolver.so
 list-keys_SRCS := selftests/follow/list_keys.c
 fast-clock.so_SRCS := selftests/follow/fast_clock.c
 fast-clock.so_CFLAGS := -fPIC
 fast-clock.so_LIBS := -shared
+slow-resolver.so_SRCS := selftests/follow/slow_resolver.c
+slow-resolver.so_CFLAGS := -fPIC
+slow-resolver.so_LIBS := -shared -ldl
 
 FOLLOW_SCRIPTS := $(addprefix selftests/follow/,replica.sh access.sh cluster.sh once.sh)
 FOLLOW_TOOLS := selftests/follow/redis.sh /usr/bin/redis-check-rdb /usr/bin/redis-cli $(BIN)/list-keys
@@ -14,7 +17,7 @@ GUEST_TESTS += $(FOLLOW_SCRIPTS)
 $(foreach script,$(FOLLOW_SCRIPTS),$(eval $(script)_COPY := $(FOLLOW_TOOLS)))
 $(foreach script,$(FOLLOW_SCRIPTS),$(eval $(script)_KERNELS := 6.12))
 selftests/follow/replica.sh_COPY += $(BIN)/fast-clock.so selftests/follow/late_news
-selftests/follow/access.sh_COPY += /usr/bin/openssl
+selftests/follow/access.sh_COPY += /usr/bin/openssl $(BIN)/slow-resolver.so
 
 # The same tests against the newest Redis and Valkey. A guest finds that program's libraries by its path.
 $(foreach script,$(FOLLOW_SCRIPTS),$(eval $(script)_SHARE := $(OTHER_SERVER))$(eval $(script)_ARGS := $(OTHER_SERVER)))

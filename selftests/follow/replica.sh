@@ -90,6 +90,9 @@ equal 'and its replies make the primary evict nothing' 0 "$(stat_of evicted_keys
 printf '%s\n' 'config set maxmemory 0' flushall | feed 7000
 for len in 1023 1024 1025 65535 65536 65537; do echo "setrange edge$len $((len - 1)) x"; done | feed 7000
 check 'values at the edges of a range arrive whole' eventually mirrors 7000
+printf '%s\n' 'config resetstat' 'set edge1024 ""' | feed 7000
+check 'so does an empty one' eventually holds edge1024 ''
+equal 'without a GET, by which time it could be large' '' "$(on 7000 info commandstats | grep cmdstat_get:)"
 
 # Promotion
 

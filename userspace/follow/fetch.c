@@ -6,7 +6,8 @@
  *
  * Replies wait in the primary's memory, where too many would make it evict. So a value is
  * read by GETRANGE, whose reply has a known bound. One that fills its range is measured
- * by STRLEN and asked for again, as is an empty reply, which a missing key also gives.
+ * by STRLEN and asked for again. A missing key gives an empty reply too, so that is checked
+ * by BITPOS, whose search for a clear bit fails only in an empty value.
  */
 #include <sys/param.h>
 
@@ -61,10 +62,12 @@ static void ask_for(struct session *session, struct primary *primary, size_t num
 		resp_put_bulk(out, key.ptr, key.len);
 		resp_put_literal(out, "$1\r\n0\r\n");
 		resp_put_decimal(out, note->room - 1);
+	} else if (note->step == ASK_IF_EMPTY) {
+		resp_put_command(out, 3, (struct resp_str[]){ { "BITPOS", strlen("BITPOS") }, key, { "0", 1 } });
 	} else {
 		resp_put_command(out, 2, (struct resp_str[]){ { "GET", strlen("GET") }, key });
 	}
-	expect_reply(session, primary, REQUEST_VALUE, number);
+	expect_reply(session, primary, note->step == ASK_IF_EMPTY ? REQUEST_EMPTINESS : REQUEST_VALUE, number);
 
 	if (asking)
 		ask(session, primary, REQUEST_ASKING, "ASKING");
@@ -147,15 +150,16 @@ static int follow_redirect(struct session *session, const struct primary *from, 
 	return problem(PROBLEM_PASSING, "the cluster has a new primary");
 }
 
-static int hold_error(struct session *session, struct primary *primary, size_t number,
+/* A key for which BITPOS is refused is measured instead. */
+static int hold_error(struct session *session, struct primary *primary, const struct request *request,
 		      struct resp_str error)
 {
 	if (error_is(error, "WRONGTYPE")) {
-		session->loader.other_types += note_of(session, number)->scanned;
+		session->loader.other_types += note_of(session, request->key)->scanned;
 		primary->held = HELD_ABSENCE;
 	} else if (session->owners && cluster_redirect(error, &primary->redirect)) {
 		primary->held = HELD_REDIRECT;
-	} else {
+	} else if (request->kind != REQUEST_EMPTINESS) {
 		return refusal(primary->link.name, "to read a key", error);
 	}
 	return 0;
@@ -222,12 +226,20 @@ static int settle_length(struct session *session, uint32_t number, int64_t len)
 	return fetcher->measured.failed ? no_memory() : 0;
 }
 
+static int ask_again(struct session *session, struct primary *primary, size_t number,
+		     enum fetch_step step)
+{
+	note_of(session, number)->step = step;
+	ask_for(session, primary, number, false);
+	return 0;
+}
+
 static int settle(struct session *session, struct primary *primary, const struct request *request,
 		  const struct resp_value *reply)
 {
 	struct fetch_note *note = note_of(session, request->key);
 	int held = primary->held;
-	struct resp_str value;
+	struct resp_str value = { "", 0 };
 
 	primary->held = HELD_NOTHING;
 	if (held == HELD_REDIRECT)
@@ -240,12 +252,12 @@ static int settle(struct session *session, struct primary *primary, const struct
 		return settle_length(session, request->key, reply->integer);
 	if (reply->integer < -1)
 		return settle_absent(session, request->key);
-	value = (struct resp_str){ primary->link.in.data + primary->held_at, primary->held_len };
-	if (note->step == ASK_PART && (!value.len || value.len >= note->room)) {
-		note->step = ASK_LENGTH;
-		ask_for(session, primary, request->key, false);
-		return 0;
-	}
+	if (held == HELD_VALUE)
+		value = (struct resp_str){ primary->link.in.data + primary->held_at, primary->held_len };
+	if (note->step == ASK_PART && !value.len)
+		return ask_again(session, primary, request->key, ASK_IF_EMPTY);
+	if (held == HELD_NOTHING || (note->step == ASK_PART && value.len >= note->room))
+		return ask_again(session, primary, request->key, ASK_LENGTH);
 	finish_key(session, request->key);
 	session->loader.keys += note->scanned;
 	return store_set(session->store, keymap_key(&session->fetcher.batch, request->key), value,
@@ -259,9 +271,13 @@ int fetch_reply(struct session *session, struct primary *primary, const struct r
 
 	if (request->kind == REQUEST_ASKING)
 		return failed ? refusal(primary->link.name, "ASKING", reply->str) : 0;
-	if (failed && hold_error(session, primary, request->key, reply->str))
+	if (failed && hold_error(session, primary, request, reply->str))
 		return -1;
 	if (request->kind == REQUEST_VALUE)
 		return failed ? 0 : hold_value(session, primary, reply);
-	return settle(session, primary, request, reply);
+	if (request->kind != REQUEST_EMPTINESS)
+		return settle(session, primary, request, reply);
+	if (reply->type == RESP_INTEGER && reply->integer == -1)
+		primary->held = HELD_EMPTY;
+	return 0;
 }

@@ -209,6 +209,16 @@ void link_close(struct link *link)
 	resp_reader_reset(&link->reader);
 }
 
+void link_peer(const struct link *link, struct address *address)
+{
+	struct sockaddr_storage peer;
+	socklen_t len = sizeof(peer);
+
+	if (!getpeername(link->fd, (struct sockaddr *)&peer, &len))
+		getnameinfo((struct sockaddr *)&peer, len, address->host, sizeof(address->host), NULL, 0,
+			    NI_NUMERICHOST);
+}
+
 void link_expect(struct link *link, struct request request)
 {
 	if (link->answered == link->requests.len)

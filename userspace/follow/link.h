@@ -49,6 +49,8 @@ SSL_CTX *tls_context(const char *cacert, const char *cert, const char *key);
 int link_open(struct link *link, const struct address *address, SSL_CTX *tls,
 	      const char *node_name, const char *url_name);
 void link_close(struct link *link);
+/* Put the numeric address that has answered in @address, or leave it if none has. */
+void link_peer(const struct link *link, struct address *address);
 
 void link_expect(struct link *link, struct request request);
 struct pollfd link_pollfd(const struct link *link);

@@ -106,6 +106,9 @@ static enum problem_kind copy_database(struct follower *follower, unsigned int d
 
 	if (!session_read_secrets(&session))
 		session_run(&session, follower->seeds);
+	/* The other databases come from the same server, with no new wait for a name's silent address. */
+	if (session.primary_count && !session.owners)
+		link_peer(&session.primaries->link, follower->seeds);
 	session_end(&session);
 	return last_problem.kind;
 }

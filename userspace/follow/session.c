@@ -84,8 +84,11 @@ static int receive(struct session *session, struct primary *primary)
 
 static int advance(struct session *session)
 {
-	if (session->discovered.len && !session->owners && connect_to_cluster(session))
-		return -1;
+	if (session->discovered.len && !session->owners) {
+		if (connect_to_cluster(session))
+			return -1;
+		read_clocks(session);
+	}
 	fetch_advance(session);
 	if (load_advance(session) || round_advance(session))
 		return -1;
@@ -138,6 +141,8 @@ void session_run(struct session *session, const struct address *seed)
 	read_clocks(session);
 	if (connect_to_seed(session, seed))
 		return;
+	/* The time that a name takes to resolve is not the server's silence. */
+	read_clocks(session);
 	while (!advance(session) && !wait_and_receive(session))
 		;
 }

@@ -36,6 +36,7 @@ enum request_kind {
 	REQUEST_ASKING,
 	REQUEST_LENGTH,
 	REQUEST_VALUE,
+	REQUEST_EMPTINESS,
 	REQUEST_DEADLINE,
 	REQUEST_TTL,
 };
@@ -54,7 +55,7 @@ struct primary {
 	char cursor[RESP_HEADER_MAX];
 
 	/* The reply with a value, which waits in the link's input for its deadline. */
-	enum { HELD_NOTHING, HELD_VALUE, HELD_ABSENCE, HELD_REDIRECT } held;
+	enum { HELD_NOTHING, HELD_VALUE, HELD_EMPTY, HELD_ABSENCE, HELD_REDIRECT } held;
 	size_t held_at, held_len;
 	struct redirect redirect;
 };
@@ -69,9 +70,11 @@ struct fetcher {
 	uint64_t batches_done;
 };
 
+enum fetch_step { ASK_PART, ASK_IF_EMPTY, ASK_LENGTH, ASK_WHOLE };
+
 struct fetch_note {
 	uint32_t room;			/* the bytes asked for, or about to be; 0 at first */
-	enum { ASK_PART, ASK_LENGTH, ASK_WHOLE } step : 8;
+	enum fetch_step step : 8;
 	bool scanned, changed;
 	uint8_t redirects, measurements;
 };

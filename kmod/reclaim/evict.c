@@ -134,6 +134,29 @@ static bool pool_take_best(struct victim_search *search, struct kcache_candidate
 	return found;
 }
 
+static __always_inline struct kcache_bucket *
+next_bucket_with(struct kcache_segment *seg, struct kcache_bucket *bucket, enum kcache_subset subset)
+{
+	struct kcache_bucket *first = seg->page->buckets;
+
+	do {
+		if (++bucket == first + KCACHE_BUCKETS)
+			bucket = first;
+	} while (!kcache_bucket_slots(bucket, subset));
+	return bucket;
+}
+
+/* Where victims are few, a loop for each subset saves a sixth of the benchmark's case "few-ttls". */
+static __always_inline struct kcache_bucket *
+next_victims_bucket(struct kcache_segment *seg, struct kcache_bucket *bucket, enum kcache_subset victims)
+{
+	if (victims == KCACHE_SUBSET_TIMED)
+		return next_bucket_with(seg, bucket, KCACHE_SUBSET_TIMED);
+	if (victims == KCACHE_SUBSET_DISPOSABLE)
+		return next_bucket_with(seg, bucket, KCACHE_SUBSET_DISPOSABLE);
+	return next_bucket_with(seg, bucket, KCACHE_SUBSET_ALL);
+}
+
 static __always_inline struct sample sample_by(const struct victim_search *search,
 					       enum kcache_ranking ranking,
 					       enum kcache_subset victims,
@@ -152,8 +175,8 @@ static __always_inline struct sample sample_by(const struct victim_search *searc
 		struct sample sample;
 		size_t i;
 
-		while (!slots) {
-			bucket = kcache_next_bucket(seg->page, bucket, 1);
+		if (!slots) {
+			bucket = next_victims_bucket(seg, bucket, victims);
 			slots = kcache_bucket_slots(bucket, victims);
 		}
 		i = __ffs64(slots) / BITS_PER_BYTE;

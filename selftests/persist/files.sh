@@ -157,6 +157,10 @@ check 'that leaves the last good file' cmp small/dump good
 equal 'and nothing else' dump "$(ls small)"
 expect '--no-clobber keeps a file' 2 '*exists*' kcache dump --no-clobber good
 check 'as it was' cmp small/dump good
+# A full tmpfs has no page to show for a hole.
+truncate -s 1M small/dump
+expect 'a page that cannot be read is an error' 2 '*cannot read*file system*' kcache restore small/dump
+cp good small/dump
 ln -s linked link
 echo litter >linked.kcache-new
 kcache dump link

@@ -2,6 +2,8 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <setjmp.h>
+#include <signal.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -152,6 +154,33 @@ static int replay_folder(struct image *image, int fd, enum aof_flaw tolerated)
 	return status;
 }
 
+static sigjmp_buf unreadable_page;
+
+static void give_up_reading(int signal_number __attribute__((unused)))
+{
+	siglongjmp(unreadable_page, 1);
+}
+
+/* Where read() would fail, a mapped file raises SIGBUS. */
+static int replay_file_or_folder(struct image *image, int fd, enum aof_flaw tolerated)
+{
+	struct stat file;
+	int status;
+
+	if (sigsetjmp(unreadable_page, true)) {
+		signal(SIGBUS, SIG_DFL);
+		return progress_fail("cannot read %s: its file system has failed, or it was shortened meanwhile",
+				     quoted(image->path));
+	}
+	signal(SIGBUS, give_up_reading);
+	if (!fstat(fd, &file) && S_ISDIR(file.st_mode))
+		status = replay_folder(image, fd, tolerated);
+	else
+		status = replay_file(image, fd, tolerated);
+	signal(SIGBUS, SIG_DFL);
+	return status;
+}
+
 static bool outlives(const struct replayed_value *value, int64_t unix_ms)
 {
 	return value->deadline == KCACHE_NO_TTL || value->deadline > unix_ms;
@@ -183,13 +212,11 @@ static inline const struct replayed_value *next_live(const struct image *image, 
 int image_read(struct image *image, struct kcache *cache, int fd, const char *path,
 	       enum aof_flaw tolerated)
 {
-	struct stat file;
-	bool is_folder = !fstat(fd, &file) && S_ISDIR(file.st_mode);
 	int err;
 
 	*image = (struct image){ .cache = cache, .path = path };
 	replay_init(&image->replay, KCACHE_VALUE_MAX);
-	if (is_folder ? replay_folder(image, fd, tolerated) : replay_file(image, fd, tolerated))
+	if (replay_file_or_folder(image, fd, tolerated))
 		return EXIT_ERROR;
 	image->read_at = clock_ms(CLOCK_REALTIME);
 	for (struct cursor cursor = {}; next_live(image, &cursor); image->keys++)

@@ -40,6 +40,29 @@ TEST(damage_is_found_at_its_first_byte)
 	}
 }
 
+/* The reader takes its quick path only once an earlier command has made room for the arguments. */
+TEST(long_lengths_are_read_exactly)
+{
+	static const char value[100000];
+	struct resp_buf command = {};
+
+	resp_reader_init(&reader, RESP_LIMITS_DEFAULT);
+	for (size_t len = 10; len <= sizeof(value); len *= 10) {
+		command.len = 0;
+		resp_put_header(&command, RESP_ARRAY, 1);
+		resp_put_bulk(&command, value, len);
+		ASSERT_EQ((ssize_t)command.len, resp_read_command(&reader, command.data, command.len));
+		EXPECT_EQ(len, reader.argv[0].len);
+		for (size_t cut = 0; cut < 16; cut++)
+			ASSERT_EQ(0, resp_read_command(&reader, command.data, cut));
+		ASSERT_EQ((ssize_t)command.len, resp_read_command(&reader, command.data, command.len));
+	}
+	/* This is 1 more than 2 to the power of 64. */
+	EXPECT_EQ(-EMSGSIZE,
+		  resp_read_command(&reader, WITH_LEN("*1\r\n$18446744073709551617\r\nx\r\n")));
+	EXPECT_EQ(-EPROTO, resp_read_command(&reader, WITH_LEN("*1\r\n$1000x\r\n")));
+}
+
 TEST(inline_commands_are_unquoted)
 {
 	char line[] = " set\t\"a \\x41\\n\\\"\" 'it\\'s\\n' \"\" x\\y\r\n", open[] = "a \"b\"c\n";

@@ -22,7 +22,7 @@ struct reading {
 };
 
 static struct kcache *handle;
-static char file[FILE_MAX], copy[FILE_MAX];
+static char file[FILE_MAX], copy[FILE_MAX], zeroes[FILE_MAX];
 
 /* The archive's own would bring along an open_cache(), as the fixture has one. */
 const char *explain(int err)
@@ -193,6 +193,19 @@ TEST_F(damage, a_spoilt_journal_is_reported_and_gives_only_a_state_that_it_had)
 		if (!is_tail)
 			reading = read_as(copy, len, AOF_DAMAGED);
 		ASSERT_TRUE(reading.status || is_among(reading.digest, states, state_count));
+	}
+
+	/* A power cut leaves zeroes, noise or former records where the last writes should be. */
+	for (int trial = 0; trial < TRIALS / 4; trial++) {
+		size_t at = first + rand_r(&seed) % (whole - first), len = rand_r(&seed) % at;
+		const char *tails[] = { zeroes, pattern(len, trial).data, file + at - len };
+		struct reading reading;
+
+		memcpy(mempcpy(copy, file, at), tails[trial % ARRAY_SIZE(tails)], len);
+		reading = restore(copy, at + len);
+		ASSERT_EQ(EXIT_DONE, reading.status)
+			TH_LOG("trial %d, at %zu", trial, at);
+		ASSERT_TRUE(is_among(reading.digest, states, state_count));
 	}
 }
 

@@ -9,6 +9,9 @@ kcache_LIBS += -l:libnettle.a
 kcache_CFLAGS += -fdata-sections
 kcache_LIBS += -Wl,--sort-section=alignment
 
+# This unrolls XXH3, with which a journal hashes each large value, and makes that a third cheaper.
+%/persist/output.o: kcache_CFLAGS += -O3
+
 # For containers. Its own account.c takes the place of the archive's.
 EXTRA_PROGRAMS += kcache-static
 kcache-static_SRCS = $(kcache_SRCS) userspace/util/account.c

@@ -56,8 +56,10 @@ static int map_file(int fd, struct resp_str *bytes)
 	if (data == MAP_FAILED)
 		return -1;
 	/* With this advice the kernel reads a disk 2 MiB at a time, and maps huge pages where it can. */
-	madvise(data, file.st_size, MADV_SEQUENTIAL);
-	madvise(data, file.st_size, MADV_HUGEPAGE);
+	if (file.st_size > STEP_BYTES) {
+		madvise(data, file.st_size, MADV_SEQUENTIAL);
+		madvise(data, file.st_size, MADV_HUGEPAGE);
+	}
 	*bytes = (struct resp_str){ data, file.st_size };
 	return 0;
 }

@@ -164,7 +164,12 @@ static int report_list(struct kcache *cache, char *buf, size_t size, unsigned in
 	int len = 0;
 
 	for (id = 0; id < count; id++) {
-		len += scnprintf(buf + len, size - len, "%s ", name(id));
+		ssize_t name_len = strscpy(buf + len, name(id), size - len - 1);
+
+		if (name_len < 0)
+			return name_len;
+		len += name_len;
+		buf[len++] = ' ';
 		len += format(cache, id, buf + len, size - len);
 	}
 	return len;

@@ -76,6 +76,31 @@ TEST_F(commands, edits_of_a_long_value_start_from_what_the_key_holds)
 	ASK("setrange k 0 new", ":3");
 }
 
+TEST_F(commands, edits_and_moves_leave_the_disposable_mark_alone)
+{
+	static const char *const changes[] = { "setrange k 0 2", "setbit k 6 1", "incrbyfloat k 1", "move k 1" };
+
+	SERVE();
+	for (size_t i = 0; i < ARRAY_SIZE(changes); i++) {
+		for (int disposable = 0; disposable < 2; disposable++) {
+			for (int in_transaction = 0; in_transaction < 2; in_transaction++) {
+				ASK("flushall", "+OK");
+				ASSERT_EQ(0, SET("k", "1", .flags = disposable ? KCACHE_F_DISPOSABLE : 0));
+				if (in_transaction)
+					TRANSACT("[:2 +OK +OK *]", "incr k", "rename k l", "rename l k", changes[i]);
+				else
+					ASK(changes[i], "*");
+				EXPECT_FALSE(HOLDS("k", "1"));
+				EXPECT_EQ(1, counter("keys"));
+				EXPECT_EQ(disposable, counter("disposable_keys"))
+					TH_LOG("after %s", changes[i]);
+			}
+		}
+	}
+	TRANSACT("[+OK +OK :1]", "select 1", "set k 1", "setrange k 0 2");
+	EXPECT_EQ(0, counter("disposable_keys"));
+}
+
 /* Around the most keys that need no overlay. */
 TEST_F(commands, on_a_thousand_keys)
 {

@@ -99,13 +99,14 @@ int item_load(struct item *item, unsigned int db, struct resp_str key, uint32_t 
 
 	item_free(item);
 	kcache_prep_db(db, &op, KCACHE_OP_GET, key.ptr, key.len);
-	op.flags = flags | KCACHE_F_ABSTIME;
+	op.flags = flags | KCACHE_F_ABSTIME | KCACHE_F_MARKS;
 	result = store_exec_alloc(&op, &item->data);
 	if (result < 0)
 		return result == -ENOENT ? 0 : result;
 	item->len = result;
 	item->version = op.reply.version;
 	item->deadline = op.reply.ttl_ms;
+	item->mark = op.reply.marks & KCACHE_MARK_DISPOSABLE ? KCACHE_F_DISPOSABLE : 0;
 	return 0;
 }
 

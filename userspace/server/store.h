@@ -29,6 +29,7 @@ struct item {
 	size_t len;
 	uint64_t version;
 	int64_t deadline;
+	uint32_t mark;		/* KCACHE_F_DISPOSABLE or 0, for a set that keeps the key as it is */
 };
 
 static inline struct resp_str item_value(const struct item *item)

@@ -41,7 +41,7 @@ static int load_for_edit(struct item *item, unsigned int db, struct resp_str key
 	return item_load(item, db, key, KCACHE_F_PEEK);
 }
 
-/* The key keeps its TTL. Returns the length of the value, or an error. */
+/* The key keeps its TTL and its mark. Returns the length of the value, or an error. */
 static int edit_key(struct client *client, struct resp_str key, edit_fn *edit, void *arg)
 {
 	int64_t give_up = 0;
@@ -55,7 +55,7 @@ static int edit_key(struct client *client, struct resp_str key, edit_fn *edit, v
 			result = edit(&item, arg);
 		if (!result)
 			result = store_replace(client->db, key, &item.version, item_value(&item),
-					       KEEP_EXPIRY);
+					       (struct expiry){ KCACHE_NO_TTL, KCACHE_F_KEEP_TTL | item.mark });
 	} while (keep_trying(&result, &give_up));
 	if (result < 0)
 		return result;

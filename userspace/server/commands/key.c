@@ -57,7 +57,7 @@ static void run_rename(struct client *client, const struct request *request)
 }
 
 /* Store what @item is under another name or in another database. */
-static int store_copy(const struct item *item, unsigned int db, struct resp_str key, bool replace)
+static int store_copy(const struct item *item, unsigned int db, struct resp_str key, uint32_t flags)
 {
 	struct kcache_op op;
 
@@ -65,7 +65,7 @@ static int store_copy(const struct item *item, unsigned int db, struct resp_str 
 		return -ENOENT;
 	kcache_prep_db(db, &op, KCACHE_OP_SET, key.ptr, key.len);
 	op_set_value(&op, item_value(item), exact_deadline(item->deadline));
-	op.flags |= replace ? 0 : KCACHE_F_NX;
+	op.flags |= flags;
 	return store_exec(&op);
 }
 
@@ -73,13 +73,13 @@ static void run_copy(struct client *client, const struct request *request)
 {
 	const struct resp_str *argv = request->argv;
 	unsigned int db = client->db;
-	bool replace = false;
+	uint32_t flags = KCACHE_F_NX;
 	SCOPED_ITEM(item);
 	int result;
 
 	for (size_t i = 3; i < request->argc; i++) {
 		if (resp_is(argv[i], "replace")) {
-			replace = true;
+			flags = 0;
 		} else if (!resp_is(argv[i], "db") || ++i == request->argc) {
 			reply_syntax_error(client);
 			return;
@@ -92,7 +92,7 @@ static void run_copy(struct client *client, const struct request *request)
 		return;
 	}
 	result = item_load(&item, client->db, argv[1], 0);
-	reply_done(client, result ? result : store_copy(&item, db, argv[2], replace));
+	reply_done(client, result ? result : store_copy(&item, db, argv[2], flags));
 }
 
 static void run_move(struct client *client, const struct request *request)
@@ -110,7 +110,7 @@ static void run_move(struct client *client, const struct request *request)
 	}
 	err = item_load(&item, client->db, key, KCACHE_F_PEEK);
 	if (!err)
-		err = store_copy(&item, db, key, false);
+		err = store_copy(&item, db, key, KCACHE_F_NX | item.mark);
 	if (!err)
 		err = store_remove(client->db, key, item.version);
 	reply_done(client, err);

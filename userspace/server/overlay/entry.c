@@ -117,6 +117,8 @@ static int read_own_value(struct entry *entry, struct kcache_op *op)
 	struct kcache_op stat;
 
 	op->reply = (struct kcache_reply){ .size = (int)entry->value.len, .version = OWN_VERSION };
+	if (op->flags & KCACHE_F_MARKS && entry->write_flags & KCACHE_F_DISPOSABLE)
+		op->reply.marks = KCACHE_MARK_DISPOSABLE;
 	if (!entry->has_expiry) {
 		int err = stat_cache(entry, &stat, op->flags & KCACHE_F_ABSTIME);
 

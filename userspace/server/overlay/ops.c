@@ -60,7 +60,8 @@ static int apply_set(struct entry *entry, const struct kcache_op *op)
 			expiry.flags |= KCACHE_F_JITTER;
 		set_expiry(entry, expiry, false);
 	}
-	entry->write_flags = 0;
+	/* The server passes this flag on only from a key that has the mark. */
+	entry->write_flags = op->flags & KCACHE_F_DISPOSABLE;
 	return entry_set_value(entry, op_value(op));
 }
 

@@ -74,9 +74,10 @@ bool is_printable(const void *data, size_t len)
 	return true;
 }
 
-static char *add_escape(char *out, const char *lead, uint32_t number, int digits)
+static inline char *add_escape(char *out, char letter, uint32_t number, int digits)
 {
-	out = stpcpy(out, lead);
+	*out++ = '\\';
+	*out++ = letter;
 	while (digits--)
 		*out++ = "0123456789abcdef"[number >> 4 * digits & 15];
 	return out;
@@ -104,7 +105,7 @@ static inline char *escape_one(char *out, const uint8_t **from, size_t room, boo
 		return out;
 	}
 	if (!json)
-		return add_escape(out, "\\x", code, 2);
+		return add_escape(out, 'x', code, 2);
 	if (code >= 0x80) {
 		len = decode_utf8(at, room, &code);
 		if (len)
@@ -112,7 +113,7 @@ static inline char *escape_one(char *out, const uint8_t **from, size_t room, boo
 		else
 			code = 0xdc00 | *at;
 	}
-	return add_escape(out, "\\u", code, 4);
+	return add_escape(out, 'u', code, 4);
 }
 
 static void put_escaped(FILE *out, const uint8_t *at, size_t len, bool json)
@@ -122,7 +123,10 @@ static void put_escaped(FILE *out, const uint8_t *at, size_t len, bool json)
 
 	*next++ = '"';
 	while (at < end) {
-		next = escape_one(next, &at, end - at, json);
+		if (*at >= ' ' && *at <= '~' && *at != '"' && *at != '\\')
+			*next++ = (char)*at++;
+		else
+			next = escape_one(next, &at, end - at, json);
 		if (next > chunk + sizeof(chunk) - ESCAPE_MAX) {
 			fwrite(chunk, 1, next - chunk, out);
 			next = chunk;

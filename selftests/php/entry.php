@@ -64,6 +64,8 @@ foreach ([16384, 16385, 1 << 20] as $size) {
 		$found = [apcu_entry("$kind $size", fn() => $long), apcu_entry("$kind $size", fn() => 'again')];
 		same("a long $kind ($size) comes back, and counts as one miss and one hit", [true, 1, 1],
 		     [$found === [$long, $long], counter('keyspace_hits') - $before[0], counter('keyspace_misses') - $before[1]]);
+		same('a fetch gives it too, as one more hit', [true, 2],
+		     [apcu_fetch("$kind $size") === $long, counter('keyspace_hits') - $before[0]]);
 	}
 }
 

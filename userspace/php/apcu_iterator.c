@@ -114,10 +114,7 @@ static int compare_names(Bucket *one, Bucket *other)
 	return memcmp(ZSTR_VAL(a), ZSTR_VAL(b), ZSTR_LEN(a));
 }
 
-/*
- * False at the end of the pass. Chunks are sorted because the cache's own order
- * is random, while scripts and their tests are used to the same one in each run.
- */
+/* False at the end of the pass. */
 static bool next_chunk(const struct iterator *iterator, struct pass *pass)
 {
 	if (pass->on_last_chunk)
@@ -132,7 +129,6 @@ static bool next_chunk(const struct iterator *iterator, struct pass *pass)
 			keyspace_scan(iterator->keys, &pass->cursor, pass->chunk);
 	} while (pass->cursor && zend_hash_num_elements(pass->chunk) < (zend_ulong)iterator->chunk_size);
 	pass->on_last_chunk = !pass->cursor;
-	zend_hash_sort(pass->chunk, compare_names, true);
 	return true;
 }
 
@@ -196,6 +192,8 @@ static zend_string *next_name(struct iterator *iterator)
 			if (zend_hash_str_add_empty_element(&iterator->visited, Z_STRVAL_P(name), Z_STRLEN_P(name)))
 				return zend_string_copy(Z_STR_P(name));
 		} else if (next_chunk(iterator, &iterator->pass)) {
+			/* The cache's own order is random. Scripts and their tests are used to one order. */
+			zend_hash_sort(iterator->pass.chunk, compare_names, true);
 			iterator->position = 0;
 		} else {
 			return NULL;

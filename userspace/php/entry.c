@@ -79,21 +79,6 @@ static void compute_and_fill(zend_resource *resource, zend_string *name, struct 
 	computation->lease = NULL;
 }
 
-/* Frees @bytes, which are from malloc(), even if PHP runs out of memory. */
-static bool decode_and_free(void *bytes, size_t len, zval *value)
-{
-	volatile bool decoded = false;
-
-	zend_try {
-		decoded = value_decode(bytes, len, value);
-	} zend_catch {
-		free(bytes);
-		zend_bailout();
-	} zend_end_try();
-	free(bytes);
-	return decoded;
-}
-
 /* Begin again with the @room that the value needs, so that a long string is read into its place. */
 static int begin_by_string(struct kcache *cache, const char *key, size_t key_len, size_t room,
 			   zval *value, struct kcache_lease **lease)
@@ -112,6 +97,17 @@ static int begin_by_string(struct kcache *cache, const char *key, size_t key_len
 	}
 }
 
+static int begin_by_malloc(struct kcache *cache, const char *key, size_t key_len, zval *value,
+			   struct kcache_lease **lease)
+{
+	void *bytes;
+	ssize_t len = kcache_lease_begin(cache, key, key_len, NULL, &bytes, lease);
+
+	if (len < 0)
+		return (int)len;
+	return value_decode_and_free(bytes, len, value) ? 0 : -EBADMSG;
+}
+
 /*
  * 0 for a hit, or -EBADMSG if its bytes are no value; else as kcache_lease_begin().
  * Its buffers must have left the stack before a callback runs, as that may nest deeply.
@@ -124,6 +120,8 @@ static zend_never_inline int begin(const struct keyspace *keys, const zend_strin
 	struct kcache *cache = keys->connection->cache;
 	ssize_t len = kcache_lease_begin_into(cache, key, key_len, NULL, bytes, &room, lease);
 
+	if (len == -ENOBUFS && keyspace_needs_malloc(keys, name, room))
+		return begin_by_malloc(cache, key, key_len, value, lease);
 	if (len == -ENOBUFS)
 		return begin_by_string(cache, key, key_len, room, value, lease);
 	if (len < 0)
@@ -159,7 +157,7 @@ static bool get_or_compute(const struct keyspace *keys, zend_string *name, struc
 	if (len < 0)
 		compute_and_fill(resource, name, compute, ttl_ms, value);
 	zend_list_delete(resource);
-	return len < 0 || decode_and_free(bytes, len, value) || EG(exception);
+	return len < 0 || value_decode_and_free(bytes, len, value) || EG(exception);
 }
 
 void entry_get(const struct keyspace *keys, zend_string *name, struct callback *compute,

@@ -10,6 +10,7 @@
 
 /* What keyspace_read() tries first. Most sessions are shorter. */
 #define FIRST_READ_BYTES 3000
+#define LONG_ENCODING	(256 << 10)
 #define SCAN_PAGE_BYTES	(16 << 10)
 #define SCAN_PAGE_KEYS	512
 #define DIGEST_LEN	32
@@ -48,10 +49,10 @@ inline void keyspace_prep(const struct keyspace *keys, struct request *request,
 	kcache_prep(keys->connection->cache, &request->op, opcode, request->key, len);
 }
 
-int keyspace_read(const struct keyspace *keys, const zend_string *name, uint32_t flags,
-		  zend_string **bytes)
+/* The first try has room for @capacity bytes. */
+static int read_string(const struct keyspace *keys, const zend_string *name, uint32_t flags,
+		       size_t capacity, zend_string **bytes)
 {
-	size_t capacity = FIRST_READ_BYTES;
 	struct request get;
 
 	keyspace_prep(keys, &get, KCACHE_OP_GET, name);
@@ -74,12 +75,17 @@ int keyspace_read(const struct keyspace *keys, const zend_string *name, uint32_t
 	}
 }
 
+int keyspace_read(const struct keyspace *keys, const zend_string *name, zend_string **bytes)
+{
+	return read_string(keys, name, 0, FIRST_READ_BYTES, bytes);
+}
+
 /* A long string is read straight into its place. */
-static zend_never_inline int fetch_by_string(const struct keyspace *keys, const zend_string *name,
-					     uint32_t flags, zval *value)
+static int fetch_by_string(const struct keyspace *keys, const zend_string *name, uint32_t flags,
+			   size_t capacity, zval *value)
 {
 	zend_string *bytes;
-	int err = keyspace_read(keys, name, flags, &bytes);
+	int err = read_string(keys, name, flags, capacity, &bytes);
 
 	if (err)
 		return err;
@@ -88,7 +94,45 @@ static zend_never_inline int fetch_by_string(const struct keyspace *keys, const 
 
 int keyspace_peek(const struct keyspace *keys, const zend_string *name, zval *value)
 {
-	return fetch_by_string(keys, name, KCACHE_F_PEEK, value);
+	return fetch_by_string(keys, name, KCACHE_F_PEEK, FIRST_READ_BYTES, value);
+}
+
+bool keyspace_needs_malloc(const struct keyspace *keys, const zend_string *name, size_t size)
+{
+	struct request get;
+	char first;
+
+	if (size < LONG_ENCODING)
+		return false;
+	keyspace_prep(keys, &get, KCACHE_OP_GET, name);
+	get.op.flags = KCACHE_F_RANGE | KCACHE_F_PEEK;
+	kcache_op_buf(&get.op, &first, 1);
+	return connection_exec(keys->connection, &get.op) == 1 && value_is_tagged(&first, 1);
+}
+
+static int fetch_by_malloc(const struct keyspace *keys, const zend_string *name, zval *value)
+{
+	struct request get;
+	void *bytes;
+	int len;
+
+	keyspace_prep(keys, &get, KCACHE_OP_GET, name);
+	len = kcache_exec_alloc(keys->connection->cache, &get.op, &bytes);
+	if (len < 0)
+		return len;
+	return value_decode_and_free(bytes, len, value) ? 0 : -EBADMSG;
+}
+
+static zend_never_inline int fetch_long(const struct keyspace *keys, const zend_string *name, zval *value)
+{
+	struct kcache_reply reply;
+	int err = keyspace_stat(keys, name, &reply);
+
+	if (err)
+		return err;
+	if (keyspace_needs_malloc(keys, name, reply.size))
+		return fetch_by_malloc(keys, name, value);
+	return fetch_by_string(keys, name, 0, reply.size, value);
 }
 
 int keyspace_fetch(const struct keyspace *keys, const zend_string *name, zval *value)
@@ -103,7 +147,7 @@ int keyspace_fetch(const struct keyspace *keys, const zend_string *name, zval *v
 	}
 	if (len == -ENOENT)
 		return -ENOENT;
-	return fetch_by_string(keys, name, 0, value);
+	return fetch_long(keys, name, value);
 }
 
 inline int keyspace_write(const struct keyspace *keys, const zend_string *name,

@@ -41,10 +41,14 @@ size_t keyspace_key(const struct keyspace *keys, const zend_string *name, char *
 void keyspace_prep(const struct keyspace *keys, struct request *request, enum kcache_opcode opcode,
 		   const zend_string *name);
 /* The stored bytes, as they are. */
-int keyspace_read(const struct keyspace *keys, const zend_string *name, uint32_t flags,
-		  zend_string **bytes);
+int keyspace_read(const struct keyspace *keys, const zend_string *name, zend_string **bytes);
 int keyspace_write(const struct keyspace *keys, const zend_string *name, const zend_string *bytes,
 		   int64_t ttl_ms, uint32_t flags);
+/*
+ * Whether the key's value, of @size bytes, is a long encoding. Beside what it decodes to, that
+ * would have PHP's allocator map and unmap a chunk in each call, so it is read with malloc().
+ */
+bool keyspace_needs_malloc(const struct keyspace *keys, const zend_string *name, size_t size);
 /* -EBADMSG: the bytes are no value. There may be an exception from an object's class. */
 int keyspace_fetch(const struct keyspace *keys, const zend_string *name, zval *value);
 /* The same, but it is no use of the key. */

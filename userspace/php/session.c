@@ -121,7 +121,7 @@ static PS_READ_FUNC(kcache)
 	err = lock_session(session, key);
 	if (err)
 		return complain(session, "lock", err);
-	err = keyspace_read(&session->keys, key, 0, val);
+	err = keyspace_read(&session->keys, key, val);
 	if (err != -ENOENT)
 		return err ? complain(session, "read", err) : SUCCESS;
 

@@ -106,7 +106,7 @@ bool value_to_integer(const char *bytes, size_t len, zend_long *integer)
 	return *integer == parsed;
 }
 
-static bool is_tagged(const char *bytes, size_t len)
+bool value_is_tagged(const char *bytes, size_t len)
 {
 	return len && bytes[0] == TAG[0];
 }
@@ -116,7 +116,7 @@ static bool value_is_plain(const char *bytes, size_t len)
 {
 	int64_t integer;
 
-	return !is_tagged(bytes, len) && !parse_decimal(bytes, len, &integer);
+	return !value_is_tagged(bytes, len) && !parse_decimal(bytes, len, &integer);
 }
 
 /* The lock gives the value a numbering of its own when __sleep() or the like stores it. */
@@ -216,7 +216,7 @@ bool value_decode(const char *bytes, size_t len, zval *value)
 {
 	zend_long integer;
 
-	if (is_tagged(bytes, len))
+	if (value_is_tagged(bytes, len))
 		return decode_tagged(bytes, len, value);
 	if (value_to_integer(bytes, len, &integer))
 		ZVAL_LONG(value, integer);
@@ -235,5 +235,19 @@ bool value_take(zend_string *bytes, zval *value)
 	}
 	decoded = value_decode(ZSTR_VAL(bytes), ZSTR_LEN(bytes), value);
 	zend_string_efree(bytes);
+	return decoded;
+}
+
+bool value_decode_and_free(void *bytes, size_t len, zval *value)
+{
+	volatile bool decoded = false;
+
+	zend_try {
+		decoded = value_decode(bytes, len, value);
+	} zend_catch {
+		free(bytes);
+		zend_bailout();
+	} zend_end_try();
+	free(bytes);
 	return decoded;
 }

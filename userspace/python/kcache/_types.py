@@ -12,7 +12,7 @@ Time = float | timedelta
 
 def to_ms(span: Time | None) -> int:
     """Any positive time is at least a millisecond. None and infinity are NO_TTL."""
-    if type(span) is int:
+    if isinstance(span, int):
         return span * 1000
     if span is None or span == math.inf:
         return abi.NO_TTL

@@ -8,8 +8,9 @@
  * when a file is read or contiguous pages are wished for.
  *
  * So there are two levels. Under its high watermarks a node is short, and the caches give
- * memory back. They grow only while the host has a margin on top of that. In between they
- * keep their size, and so do not chase kswapd up and down.
+ * memory back. They grow only while the host has a margin on top of the most that its
+ * watermarks can be boosted to. In between they keep their size, and so do not chase kswapd
+ * up and down.
  */
 
 #include <linux/mm.h>
@@ -48,21 +49,32 @@ static long lowmem_reserve(const struct zone *zone)
 	return pages;
 }
 
+/* As in boost_watermark(), with the default of vm.watermark_boost_factor, which is not exported. */
+static unsigned long largest_boost(struct zone *zone, unsigned long high)
+{
+	if (zone_managed_pages(zone) < 4 * pageblock_nr_pages)
+		return 0;
+	return max_t(unsigned long, high + high / 2, pageblock_nr_pages);
+}
+
 /*
  * The free pages below which a zone is short. A boost of the watermarks is against fragmentation,
  * and costs no key until it would make allocations fail. Those cannot use the atomic reserve either.
+ * A cache that is @growing allows for a boost yet to come, as it may have nothing to give back then.
  */
-static long zone_floor(const struct zone *zone)
+static long zone_floor(struct zone *zone, bool growing)
 {
-	/* Both change under the zone's lock, and an old value does no harm. */
-	unsigned long needed = data_race(low_wmark_pages(zone) + zone->nr_reserved_highatomic);
 	unsigned long high = READ_ONCE(zone->_watermark[WMARK_HIGH]);
+	unsigned long boost = READ_ONCE(zone->watermark_boost);
 
-	return max(high, needed);
+	if (growing)
+		boost = max(boost, largest_boost(zone, high));
+	/* These change under the zone's lock, and an old value does no harm. */
+	return max(high, boost + data_race(zone->_watermark[WMARK_LOW] + zone->nr_reserved_highatomic));
 }
 
 /* The node's free memory over those levels. */
-long kcache_node_free_surplus(int nid)
+static long node_free_surplus(int nid, bool growing)
 {
 	struct zone *zone;
 	long pages = 0;
@@ -76,9 +88,14 @@ long kcache_node_free_surplus(int nid)
 		free = zone_page_state(zone, NR_FREE_PAGES) -
 		       zone_page_state(zone, NR_FREE_CMA_PAGES);
 		if (reserve < zone_managed_pages(zone))
-			pages += max(free - reserve, 0L) - zone_floor(zone);
+			pages += max(free - reserve, 0L) - zone_floor(zone, growing);
 	}
 	return pages * PAGE_SIZE;
+}
+
+long kcache_node_free_surplus(int nid)
+{
+	return node_free_surplus(nid, false);
 }
 
 /* node_page_state() is not exported. */
@@ -87,8 +104,8 @@ static long node_pages(int nid, enum node_stat_item item)
 	return atomic_long_read(&NODE_DATA(nid)->vm_stat[item]);
 }
 
-/* The same, with what the kernel can drop at less cost than a cache can evict. */
-long kcache_node_surplus(int nid)
+/* What the kernel can drop at less cost than a cache can evict. */
+static long node_droppable(int nid)
 {
 	long ram = NODE_DATA(nid)->node_present_pages;
 	long files = node_pages(nid, NR_ACTIVE_FILE) + node_pages(nid, NR_INACTIVE_FILE) -
@@ -96,7 +113,13 @@ long kcache_node_surplus(int nid)
 		     min(ram / PAGE_CACHE_SHARE, SHARE_MAX_PAGES);
 	long objects = node_pages(nid, NR_SLAB_RECLAIMABLE_B) - ram / SLAB_SHARE;
 
-	return kcache_node_free_surplus(nid) + (max(files, 0L) + max(objects, 0L)) * PAGE_SIZE;
+	return (max(files, 0L) + max(objects, 0L)) * PAGE_SIZE;
+}
+
+/* The node is short unless this is positive. */
+long kcache_node_surplus(int nid)
+{
+	return node_free_surplus(nid, false) + node_droppable(nid);
 }
 
 static long host_surplus(void)
@@ -107,7 +130,7 @@ static long host_surplus(void)
 	/* Charges come here, and for_each_node_state() would search a mask of 1,024 bits. */
 	for (nid = 0; nid < nr_node_ids; nid++)
 		if (node_state(nid, N_MEMORY))
-			bytes += kcache_node_surplus(nid);
+			bytes += node_free_surplus(nid, true) + node_droppable(nid);
 	return bytes;
 }
 

@@ -133,4 +133,23 @@ TEST_F(host, a_writer_is_refused_before_anything_is_killed)
 	EXPECT_EQ(counter("keys"), intact(KEYS("k", counter("keys"), .size = 100000)));
 }
 
+#define MIN_FREE	"/proc/sys/vm/min_free_kbytes"
+
+static int free_mib_once_refused(void)
+{
+	return write_until_refused() == ENOMEM ? (int)(free_memory() / MiB) : 0;
+}
+
+/* The high watermark is 1.5 times the minimum, and a boost adds up to 1.5 times that to each. */
+TEST_F(host, kept_keys_leave_room_for_a_boost_of_the_watermarks)
+{
+	char *usual = strdupa(read_file(MIN_FREE));
+
+	ASSERT_EQ(0, configure("maxmemory", "0"));
+	ASSERT_EQ(0, write_file(MIN_FREE, "24576"));
+	EXPECT_LE(24 + 24 * 9 / 4, occupy(meminfo("MemAvailable:") - self->ram / 4, free_mib_once_refused));
+	EXPECT_EQ(0, write_file(MIN_FREE, usual));
+	EXPECT_LT(100, counter("keys"));
+}
+
 TEST_HARNESS_MAIN

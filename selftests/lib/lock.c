@@ -31,12 +31,13 @@ static bool is_held(void)
 	return join(TAKER(0)) == ETIMEDOUT;
 }
 
+/* A taker sleeps only in poll(). Its wchan would say so, but is always 0 on Linux 5.10. */
 static bool sleeps(pid_t child)
 {
 	char path[32];
 
-	snprintf(path, sizeof(path), "/proc/%d/wchan", child);
-	return EVENTUALLY(strstr(read_file(path), "poll"));
+	snprintf(path, sizeof(path), "/proc/%d/stat", child);
+	return EVENTUALLY(strstr(read_file(path), ") S "));
 }
 
 static struct {

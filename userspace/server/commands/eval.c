@@ -31,7 +31,6 @@ struct evaluation {
 	char error_place[SHA_LEN + LUA_IDSIZE + 48];
 };
 
-/* Split @text at the first @separator, and return what came before. */
 /* The first line of @source if that starts with "#!", without its line feed; else nothing. */
 static struct resp_str shebang_of(struct resp_str source)
 {

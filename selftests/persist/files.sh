@@ -114,6 +114,24 @@ kcache flush --all
 kcache restore part
 equal '-n dumps one database' 300 "$(counter keys)"
 
+# A dump reads short values from the mapping and long ones through the kernel, into one buffer.
+awk 'BEGIN {
+	for (n = 0; n < 1500; n++) {
+		size = n % 300 == 7 ? 300000 : n % 23 ? n % 200 + 1 : 4000 + 9 * n
+		for (value = n ","; length(value) < size;) value = value value
+		print "set key" n, substr(value, 1, size), n % 3 ? "" : "--disposable"
+	}
+}' >sets
+kcache create sizes
+kcache -c sizes pipe <sets >/dev/null
+kcache -c sizes dump sizes
+kcache -c sizes flush
+kcache -c sizes restore sizes
+equal 'values of mixed sizes come back as they were' "$(awk '{ print $3 }' sets | md5sum)" \
+	"$(awk '{ print "get", $2 }' sets | kcache -c sizes pipe | md5sum)"
+equal 'with their marks' 500 "$(cat /sys/class/kcache/sizes/stats/disposable_keys)"
+kcache destroy sizes
+
 # The disposable mark
 
 has_only_kept() { [ "$(kcache -c marks scan | xargs)" = kept ]; }

@@ -124,9 +124,9 @@ awk 'BEGIN {
 }' >sets
 kcache create sizes
 kcache -c sizes pipe <sets >/dev/null
-kcache -c sizes dump sizes
+kcache -c sizes dump sizes.manifest
 kcache -c sizes flush
-kcache -c sizes restore sizes
+expect 'a dump may be named like a manifest' 0 '' kcache -c sizes restore sizes.manifest
 equal 'values of mixed sizes come back as they were' "$(awk '{ print $3 }' sets | md5sum)" \
 	"$(awk '{ print "get", $2 }' sets | kcache -c sizes pipe | md5sum)"
 equal 'with their marks' 500 "$(cat /sys/class/kcache/sizes/stats/disposable_keys)"

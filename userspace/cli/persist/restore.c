@@ -61,14 +61,15 @@ static int consume(const struct call *call, const char *path)
 /* Servers may share a folder. A manifest then stands for its own parts in it. */
 static int open_source(const char *path)
 {
-	char folder[PATH_MAX];
-	struct stat file;
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+	char folder[PATH_MAX], first;
 
-	if (is_manifest_name(path) && !stat(path, &file) && S_ISREG(file.st_mode)) {
-		snprintf(folder, sizeof(folder), "%s", path);
-		path = dirname(folder);
-	}
-	return open(path, O_RDONLY | O_CLOEXEC);
+	/* A dump may have any name. */
+	if (fd < 0 || !is_manifest_name(path) || pread(fd, &first, 1, 0) != 1 || first == RESP_ARRAY)
+		return fd;
+	close(fd);
+	snprintf(folder, sizeof(folder), "%s", path);
+	return open(dirname(folder), O_RDONLY | O_CLOEXEC);
 }
 
 static int run_restore(struct call *call)

@@ -57,7 +57,7 @@ FIXTURE_VARIANT_ADD(flat_out, values_that_come_after_the_start) { 1500, 3270, tr
 TEST_F_TIMEOUT(flat_out, stays_within_three_and_a_half_dumps, TEST_SECONDS)
 {
 	const char *bytes = pattern(variant->len + UINT8_MAX, 1).data;
-	long peak = 0, writes = 0, rewrites = 0, size = 0;
+	long peak = 0, writes = 0, rewrites = 0, size = 0, least;
 	unsigned int seed = 1;
 	pid_t journal = 0;
 	int64_t end;
@@ -69,7 +69,10 @@ TEST_F_TIMEOUT(flat_out, stays_within_three_and_a_half_dumps, TEST_SECONDS)
 	ASSERT_EQ(0, join(start_verb(cache.name, "dump", DUMP)));
 	if (!variant->starts_empty)
 		journal = start_journal(_metadata);
-	for (end = now_ms() + atol(getenv("WRITING_MS") ?: "700"); now_ms() < end;) {
+	least = file_size(DUMP) * 3 / 2;
+	end = now_ms() + atol(getenv("WRITING_MS") ?: "700");
+	/* Sizes are seen only in this process's turns, which for a while may all miss the rewrites. */
+	while (now_ms() < end + (peak > least ? 0 : PATIENCE)) {
 		long last = size;
 
 		for (long written = 0; written < 20 * KiB; written += variant->len) {
@@ -85,7 +88,7 @@ TEST_F_TIMEOUT(flat_out, stays_within_three_and_a_half_dumps, TEST_SECONDS)
 	TH_LOG("%ld writes, %ld rewrites seen, at most %.2f times a dump's size", writes, rewrites,
 	       (double)peak / file_size(DUMP));
 	EXPECT_LE(peak, 3.5 * file_size(DUMP));
-	EXPECT_LT(file_size(DUMP) * 3 / 2, peak);
+	EXPECT_LT(least, peak);
 	restore_copy(_metadata);
 	for (long key = 0; key < variant->keys; key++)
 		ASSERT_TRUE(is_copied(numbered("key", key)));

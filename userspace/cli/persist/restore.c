@@ -4,7 +4,6 @@
 #include <inttypes.h>
 #include <libgen.h>
 #include <stdio.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "cmdline/verb.h"

@@ -5,9 +5,6 @@ PACKAGES += nettle-dev libxxhash-dev
 kcache_SRCS := $(wildcard userspace/cli/*.c userspace/cli/*/*.c)
 # Only `kcache run` hashes, but every verb would pay for loading the shared library.
 kcache_LIBS += -l:libnettle.a
-# Small variables then share pages. Between the verbs' large buffers, each would cost a page fault.
-kcache_CFLAGS += -fdata-sections
-kcache_LIBS += -Wl,--sort-section=alignment
 
 # This unrolls XXH3, with which a journal hashes each large value, and makes that a third cheaper.
 %/persist/output.o: kcache_CFLAGS += -O3

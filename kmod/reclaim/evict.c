@@ -146,7 +146,7 @@ next_bucket_with(struct kcache_segment *seg, struct kcache_bucket *bucket, enum 
 	return bucket;
 }
 
-/* Where victims are few, a loop for each subset saves a sixth of the benchmark's case "few-ttls". */
+/* Where victims are few, a loop for each subset saves an eighth of the benchmark's case "few-ttls". */
 static __always_inline struct kcache_bucket *
 next_victims_bucket(struct kcache_segment *seg, struct kcache_bucket *bucket, enum kcache_subset victims)
 {
